@@ -1,0 +1,86 @@
+"""Entry points: pick the command, run it, and turn our errors into one message and an exit status."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from samesight._version import __version__
+from samesight.errors import SamesightError
+from samesight.text import printable
+
+# Each is a module here with `add_arguments(parser)` and `run(arguments) -> int`, imported only when it is used.
+COMMANDS = {
+    "example": "train a built-in game, export it, and play the file in the engine",
+    "train": "train with a Unity build, the Editor or a Python game",
+    "play": "measure the mean return of ONNX files",
+    "game": "run a Python game as a player for any trainer",
+    "check": "tell whether Unity loads a model and feeds it what it was trained on",
+    "repair": "mend a model that was trained on scrambled input",
+    "export": "write a checked model from a checkpoint",
+    "inspect": "show what a recording, model, config or results folder holds",
+}
+INTERRUPTED = 130
+
+
+class _Console(logging.Handler):
+    """Notes go to stdout and warnings to stderr, looked up each time because a progress bar swaps them."""
+
+    def __init__(self, notes_to_stderr: bool) -> None:
+        super().__init__()
+        self._notes_to_stderr = notes_to_stderr
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stream = sys.stderr if self._notes_to_stderr or record.levelno >= logging.WARNING else sys.stdout
+        try:
+            print(f"[{record.levelname}] {printable(self.format(record))}", file=stream, flush=True)
+        except (OSError, ValueError):
+            return  # A closed console must not stop a run from saving.
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words and words[0] in COMMANDS:
+        return _run(words[0], f"samesight {words[0]}", words[1:], COMMANDS[words[0]])
+    parser = argparse.ArgumentParser(prog="samesight", description="Train, export and check ML-Agents models.")
+    parser.add_argument("--version", action="version", version=f"samesight {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    parser.parse_args(words)
+    parser.print_help()
+    return 2
+
+
+def learn() -> int:
+    return _run("train", "mlagents-learn", sys.argv[1:], COMMANDS["train"])
+
+
+def run_experiment() -> int:
+    return _run("run_experiment", "mlagents-run-experiment", sys.argv[1:], "train from a complete options file")
+
+
+def _run(module: str, program: str, words: list[str], summary: str) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # A Windows code page cannot print every name.
+    command = import_module(f"samesight.cli.{module}")
+    parser = argparse.ArgumentParser(prog=program, description=f"{summary[0].upper()}{summary[1:]}.")
+    command.add_arguments(parser)
+    arguments = parser.parse_args(words)
+    debug = getattr(arguments, "debug", False)
+    log, console = logging.getLogger("samesight"), _Console(notes_to_stderr=getattr(arguments, "json", False))
+    level = log.level
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
+    log.addHandler(console)
+    try:
+        return command.run(arguments)
+    except SamesightError as error:
+        log.error("%s", error, exc_info=bool(debug))
+        return error.exit_status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        log.removeHandler(console)
+        log.setLevel(level)

@@ -1,0 +1,1 @@
+"""The YAML schema, and reading it as people type it."""

@@ -1,0 +1,1 @@
+"""The game's side: sensors, agents, the academy, and where decisions come from."""

@@ -1,0 +1,1 @@
+"""The trainer's side: the gRPC server, player processes, in-process games and pools."""

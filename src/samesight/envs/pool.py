@@ -1,0 +1,100 @@
+"""The one interface through which anything steps players, wherever they run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from samesight.observations.reading import Reading
+from samesight.specs import ActionTuple, BehaviorSpec, Steps
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    env: str | None = None
+    """A build's path, `game:NAME`, `python:module:factory` or `gym:ID`. None waits for the Editor."""
+    env_args: Sequence[str] = ()
+    num_envs: int = 1
+    num_areas: int = 1
+    seed: int = 0
+    base_port: int | None = None
+    """None means 5004 for the Editor and 5005 for launched players."""
+    listen: str | None = None
+    """None means loopback."""
+    timeout_wait: float = 60
+    no_graphics: bool = False
+    no_graphics_monitor: bool = False
+    log_folder: Path | None = None
+    image_order: Sequence[str] = ()
+    """Each entry is `[SENSOR=]chw|hwc`."""
+    max_lifetime_restarts: int = 10
+    restarts_rate_limit_n: int = 1
+    restarts_rate_limit_period_s: float = 60
+    ray_address: str | None = None
+    ray_cpus: float = 1
+    ray_gpus: float = 0
+
+
+@dataclass(slots=True)
+class Report:
+    """One request of one player. It waits for `Pool.send`, unless it is `gone`."""
+
+    player: int
+    steps: dict[str, Steps] = field(default_factory=dict)
+    """By `Name?team=N`. Behaviors with no record are left out."""
+    side_channel: bytes = b""
+    fresh: bool = False
+    """The first report after a start or a reset: this player's unfinished episodes are void."""
+    gone: bool = False
+    """The player stopped or crashed. The pool replaces it, or waits for the Editor's next Play."""
+    reread: frozenset[str] = frozenset()
+    """Behaviors (no team suffix) whose image order changed with this report: what they sent before was misread."""
+
+
+class Pool(Protocol):
+    """Players that step independently of one another. Use it from one thread."""
+
+    @property
+    def specs(self) -> Mapping[str, BehaviorSpec]:
+        """Every behavior reported so far, by `Name?team=N`."""
+
+    @property
+    def package_version(self) -> str:
+        """What the first player announced, or an empty string before that."""
+
+    @property
+    def decoding_seconds(self) -> float:
+        """The part of the time in `poll` that went into reading messages."""
+
+    def poll(self, timeout: float) -> list[Report]:
+        """Return the reports of all players that are waiting, or none if `timeout` seconds bring none.
+
+        A player's first episode starts by itself. Raises `PlayerError` when a player is lost for good.
+        """
+
+    def send(self, player: int, actions: Mapping[str, ActionTuple], side_channel: bytes = b"") -> None:
+        """Answer a report without waiting for the next. Deciding agents of a behavior left out get zeros."""
+
+    def reset(self, side_channel: bytes = b"") -> None:
+        """Restart every episode. Unanswered reports are void, and each player's next one is `fresh`."""
+
+    def announce(self, side_channel: bytes) -> None:
+        """Send these frames to every player with its next reply, and to any later player before its first reset.
+
+        Later players get only the newest announcement, so it must be complete.
+        """
+
+    def readings(self, behavior: str) -> tuple[Reading | None, ...]:
+        """How each sensor of a behavior (no team suffix) is read. Sensors that are not images have None."""
+
+    def recall_readings(self, behavior: str, readings: Mapping[str, Reading], package_version: str) -> None:
+        """Before the first poll: offer a checkpoint's readings, by sensor name.
+
+        They are reused on the same package version, unless a flag or the pictures say otherwise.
+        """
+
+    def settle_readings(self, behavior: str) -> bool:
+        """Judge once more, then only warn. Return whether an order changed, which voids all earlier steps."""
+
+    def close(self) -> None:
+        """Stop every player and free every port. Repeats any doubt about image order. Safe to call twice."""

@@ -1,0 +1,53 @@
+"""The errors that users see. Each message names the cause and the cure, and is printed with no traceback."""
+
+
+class SamesightError(Exception):
+    """A run failed or a fault was found."""
+
+    exit_status = 1
+
+
+class InputError(SamesightError):
+    """Something that the user supplied cannot be used."""
+
+    exit_status = 2
+
+
+class ConfigError(InputError):
+    """A config file or a flag is wrong."""
+
+
+class RecordingError(InputError):
+    """A `.demo` file cannot be read, or does not fit the behavior."""
+
+
+class ModelError(InputError):
+    """An ONNX file cannot be read, or does not fit the behavior."""
+
+
+class CheckpointError(InputError):
+    """A checkpoint or results folder cannot be read, or does not fit the behavior."""
+
+
+class ProtocolError(SamesightError):
+    """A message from the other side is malformed or incompatible."""
+
+
+class ObservationError(ProtocolError):
+    """A sensor's data does not fit its declared shape or mapping, or is not finite."""
+
+
+class GameError(SamesightError):
+    """A Python game uses the engine wrongly."""
+
+
+class PlayerError(SamesightError):
+    """A player could not be started or reached, or is gone for good."""
+
+
+class ExportError(SamesightError):
+    """A policy could not be turned into a model that passes its checks."""
+
+
+class TrainingError(SamesightError):
+    """Learning cannot go on."""

@@ -1,0 +1,1 @@
+"""Small built-in games, written only against the public engine API."""

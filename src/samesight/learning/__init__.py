@@ -1,0 +1,1 @@
+"""Experience storage and the maths of learning."""

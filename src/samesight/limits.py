@@ -1,0 +1,14 @@
+"""Bounds on outside input, far above real use. `docs/troubleshooting.md` has them in a table."""
+
+MIB = 1 << 20
+
+MESSAGE_BYTES = 1024 * MIB
+REPLY_BYTES = 4 * MIB  # Unity's own limit on what it receives.
+OBSERVATION_VALUES = 64 * MIB  # One sensor of one agent, decoded.
+STEP_VALUES = 1024 * MIB  # All sensors of all agents in one message, decoded.
+PNGS_PER_OBSERVATION = 1024
+CONFIG_BYTES = 4 * MIB
+CONFIG_DEPTH = 32
+CONFIG_VALUES = 200_000  # After aliases are expanded.
+RECORDING_BYTES = 4096 * MIB
+MODEL_BYTES = 2047 * MIB  # What a protobuf file can hold.

@@ -1,0 +1,1 @@
+"""An ONNX policy file: Unity's contract, running it and repairing it."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: image order, joined PNGs and channel mappings."""

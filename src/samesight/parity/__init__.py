@@ -1,0 +1,1 @@
+"""Does this model get in the game what it got in training?"""

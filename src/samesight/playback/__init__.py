@@ -1,0 +1,1 @@
+"""Episodes of an ONNX file in any environment: returns, recordings and video."""

@@ -1,0 +1,1 @@
+"""Bytes to batches and back: messages, capabilities, side channels and `.demo` files."""

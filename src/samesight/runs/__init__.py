@@ -1,0 +1,1 @@
+"""The training loop, checkpoints, the results folder, progress and TensorBoard."""
