@@ -45,6 +45,18 @@ class PlayerError(SamesightError):
     """A player could not be started or reached, or is gone for good."""
 
 
+class PortBusyError(PlayerError):
+    """Another program listens on the port that a player must dial."""
+
+
+class PlayerTimeoutError(PlayerError):
+    """A player never connected, or fell silent."""
+
+
+class PlayerStoppedError(PlayerError):
+    """A player ended the exchange itself, as the Editor does when Play stops."""
+
+
 class ExportError(SamesightError):
     """A policy could not be turned into a model that passes its checks."""
 

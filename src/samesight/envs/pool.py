@@ -33,6 +33,14 @@ class PoolOptions:
     ray_address: str | None = None
     ray_cpus: float = 1
     ray_gpus: float = 0
+    recycle_minutes: float = 0
+    """Replace each launched player after this long, for games that leak. Zero means never."""
+    first_worker: int = 0
+    """Added to a player's number in its port and in its log's name."""
+    exact_port: bool = False
+    """Raise `PortBusyError` where a launched player would move to a free port."""
+    wait_for_next_play: bool = True
+    """When false, the Editor's stop raises `PlayerStoppedError`."""
 
 
 @dataclass(slots=True)
@@ -63,8 +71,15 @@ class Pool(Protocol):
         """What the first player announced, or an empty string before that."""
 
     @property
+    def capabilities(self) -> frozenset[str]:
+        """The protocol's names of the flags that the first player set, such as `hybridActions`."""
+
+    @property
     def decoding_seconds(self) -> float:
         """The part of the time in `poll` that went into reading messages."""
+
+    def connect(self, timeout: float) -> bool:
+        """Optional, before the first poll: return whether every player shook hands in time. Starts no episode."""
 
     def poll(self, timeout: float) -> list[Report]:
         """Return the reports of all players that are waiting, or none if `timeout` seconds bring none.
