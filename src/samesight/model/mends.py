@@ -1,0 +1,165 @@
+"""Fixed changes to one input, each as an array function and as the graph nodes that do the same."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from samesight.model.graph import tensor
+from samesight.model.interface import Shape, sensor_inputs
+from samesight.specs import Floats
+
+# An operator, the constant that is its second input (if it has one), and its attributes.
+Step = tuple[str, Any, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Mend:
+    name: str
+    rank: int
+    summary: str
+    apply: Callable[[Floats], Floats]
+    """From a batch as Unity feeds it to the batch that the network learned on."""
+    steps: Callable[[Shape], list[Step]]
+
+
+def _transpose(*perm: int) -> Step:
+    return "Transpose", None, {"perm": list(perm)}
+
+
+def _reshape(*shape: int) -> Step:
+    return "Reshape", [-1, *shape], {}
+
+
+CHANNEL_ORDER = Mend(
+    "channel-order",
+    3,
+    "trained on channels-last floats that were read as channels-first",
+    lambda x: x.transpose(0, 2, 3, 1).reshape(x.shape),
+    lambda shape: [_transpose(0, 2, 3, 1), _reshape(*shape)],
+)
+CHANNEL_ORDER_INVERSE = Mend(
+    "channel-order-inverse",
+    3,
+    "trained on channels-first floats that were read as channels-last",
+    lambda x: x.reshape(len(x), *x.shape[2:], x.shape[1]).transpose(0, 3, 1, 2),
+    lambda shape: [_reshape(*shape[1:], shape[0]), _transpose(0, 3, 1, 2)],
+)
+FLIPPED_ROWS = Mend(
+    "flipped-rows",
+    3,
+    "trained on images that were upside down",
+    lambda x: x[:, :, ::-1],
+    lambda shape: [("Gather", np.arange(shape[1])[::-1], {"axis": 2})],
+)
+ONE_TAG_GRID = Mend(
+    "one-tag-grid",
+    3,
+    "trained on a one-tag PNG grid at a third of its value",
+    lambda x: x / np.float32(3),
+    lambda shape: [("Div", 3.0, {})],
+)
+BUFFER_FOR_BARRACUDA = Mend(
+    "buffer-for-barracuda",
+    2,
+    "a buffer input made for package 3.0 or later, to run on 1.9 to 2.3",
+    lambda x: x.transpose(0, 2, 1).reshape(x.shape),
+    lambda shape: [_transpose(0, 2, 1), _reshape(*shape)],
+)
+BUFFER_FOR_SENTIS = Mend(
+    "buffer-for-sentis",
+    2,
+    "a buffer input made for package 1.9 to 2.3, to run on 3.0 or later",
+    lambda x: x.reshape(len(x), x.shape[2], x.shape[1]).transpose(0, 2, 1),
+    lambda shape: [_reshape(shape[1], shape[0]), _transpose(0, 2, 1)],
+)
+MENDS = {
+    mend.name: mend
+    for mend in (
+        CHANNEL_ORDER,
+        CHANNEL_ORDER_INVERSE,
+        FLIPPED_ROWS,
+        ONE_TAG_GRID,
+        BUFFER_FOR_BARRACUDA,
+        BUFFER_FOR_SENTIS,
+    )
+}
+
+
+def adapt_buffer_for_barracuda(model: onnx.ModelProto, input_name: str) -> None:
+    """Undo, inside the graph, the layout in which packages 1.9 to 2.3 fill a buffer input."""
+    prepend(model, input_name, BUFFER_FOR_BARRACUDA)
+
+
+def expects_barracuda(model: onnx.ModelProto, input_name: str) -> bool:
+    return mends_in_graph(model, input_name)[:1] == [BUFFER_FOR_BARRACUDA]
+
+
+def prepend(model: onnx.ModelProto, input_name: str, mend: Mend) -> None:
+    """Put a mend between an input and everything that reads it."""
+    graph = model.graph
+    nodes, value = [], input_name
+    for index, (op, constant, attributes) in enumerate(mend.steps(sensor_inputs(model)[input_name])):
+        name = f"{input_name}/{mend.name}/{len(graph.node) + index}"
+        inputs = [value]
+        if constant is not None:
+            graph.initializer.append(tensor(f"{name}/constant", constant))
+            inputs.append(f"{name}/constant")
+        nodes.append(helper.make_node(op, inputs, [name], name=name, **attributes))
+        value = name
+    for node in graph.node:
+        node.input[:] = [value if name == input_name else name for name in node.input]
+    for node in reversed(nodes):
+        graph.node.insert(0, node)
+    model.ir_version = max(model.ir_version, 4)  # Before 4, every initializer had to be an input too.
+
+
+def mends_in_graph(model: onnx.ModelProto, input_name: str) -> list[Mend]:
+    """The mends that an input passes through, outermost first.
+
+    They are recognised by their nodes, so this also finds those made by hand or by another exporter.
+    """
+    shape = sensor_inputs(model)[input_name]
+    found: list[Mend] = []
+    values = {input_name}
+    while len(found) < len(model.graph.node):
+        for mend in MENDS.values():
+            if mend.rank == len(shape) and (results := _follow(model.graph, values, mend.steps(shape))):
+                found.append(mend)
+                values = results
+                break
+        else:
+            break
+    return found
+
+
+def _follow(graph: onnx.GraphProto, values: set[str], steps: Sequence[Step]) -> set[str]:
+    """Return what comes out if every reader of `values` goes through `steps`, or nothing."""
+    for step in steps:
+        readers = [node for node in graph.node if values.intersection(node.input)]
+        if not all(_matches(graph, node, step) for node in readers):
+            return set()
+        values = {name for node in readers for name in node.output}
+    return values
+
+
+def _matches(graph: onnx.GraphProto, node: onnx.NodeProto, step: Step) -> bool:
+    op, constant, attributes = step
+    if node.op_type != op or len(node.input) != (1 if constant is None else 2):
+        return False
+    actual = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    if any(actual.get(name) != value for name, value in attributes.items()):
+        return False
+    if constant is None:
+        return True
+    stored = [weights for weights in graph.initializer if weights.name == node.input[1]]
+    stored += [
+        each.attribute[0].t for each in graph.node if each.op_type == "Constant" and node.input[1] in each.output
+    ]
+    if not stored or stored[0].data_type not in (onnx.TensorProto.FLOAT, onnx.TensorProto.INT64):
+        return False
+    skip = int(op == "Reshape")  # The batch axis may be written as -1 or as 0.
+    return np.array_equal(np.ravel(numpy_helper.to_array(stored[0]))[skip:], np.ravel(constant)[skip:])

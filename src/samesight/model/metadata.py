@@ -1,0 +1,108 @@
+"""What a model file says about its own training: JSON under the ONNX metadata key `samesight`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import onnx
+from pydantic import BaseModel, NonNegativeInt, ValidationError
+
+from samesight._version import __version__
+from samesight.observations.reading import Reading
+from samesight.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+
+KEY = "samesight"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    behavior: str
+    spec: BehaviorSpec
+    readings: Sequence[Reading | None]
+    """One per sensor: how training read it, or None for a sensor that is no image or whose reading is unknown."""
+    package_version: str
+    step: int = 0
+    time_scale: float | None = None
+
+
+class _StoredSensor(BaseModel):
+    name: str
+    shape: tuple[int, ...]
+    dimension_property: tuple[NonNegativeInt, ...]
+    goal: bool
+    reading: Reading | None
+
+
+class _Stored(BaseModel):
+    format_version: Literal[1]
+    written_by: str
+    behavior: str
+    package_version: str
+    step: int
+    time_scale: float | None
+    sensors: list[_StoredSensor]
+    continuous_size: int
+    discrete_branches: tuple[int, ...]
+
+
+def write_metadata(model: onnx.ModelProto, metadata: ModelMetadata) -> None:
+    sensors, actions = metadata.spec
+    readings = metadata.readings or [None] * len(sensors)
+    stored = _Stored(
+        format_version=1,
+        written_by=f"samesight {__version__}",
+        behavior=metadata.behavior,
+        package_version=metadata.package_version,
+        step=metadata.step,
+        time_scale=metadata.time_scale,
+        sensors=[
+            _StoredSensor(
+                name=sensor.name,
+                shape=sensor.shape,
+                dimension_property=tuple(map(int, sensor.dimension_property)),
+                goal=sensor.is_goal,
+                reading=reading,
+            )
+            for sensor, reading in zip(sensors, readings, strict=True)
+        ],
+        continuous_size=actions.continuous_size,
+        discrete_branches=actions.discrete_branches,
+    )
+    set_property(model, KEY, stored.model_dump_json())
+
+
+def read_metadata(model: onnx.ModelProto) -> ModelMetadata | None:
+    """Return None for a file from another trainer, or one whose metadata cannot be understood."""
+    text = get_property(model, KEY)
+    if text is None:
+        return None
+    try:
+        stored = _Stored.model_validate_json(text)
+    except ValidationError:
+        logger.warning("The model's metadata is damaged or comes from a newer Samesight, so it is left out.")
+        return None
+    sensors = [
+        ObservationSpec(
+            sensor.shape,
+            tuple(map(DimensionProperty, sensor.dimension_property)),
+            ObservationType(sensor.goal),
+            sensor.name,
+        )
+        for sensor in stored.sensors
+    ]
+    spec = BehaviorSpec(sensors, ActionSpec(stored.continuous_size, stored.discrete_branches))
+    readings = tuple(sensor.reading for sensor in stored.sensors)
+    return ModelMetadata(stored.behavior, spec, readings, stored.package_version, stored.step, stored.time_scale)
+
+
+def get_property(model: onnx.ModelProto, key: str) -> str | None:
+    return next((entry.value for entry in model.metadata_props if entry.key == key), None)
+
+
+def set_property(model: onnx.ModelProto, key: str, value: str) -> None:
+    onnx.helper.set_model_props(model, {entry.key: entry.value for entry in model.metadata_props} | {key: value})
