@@ -63,3 +63,52 @@ class ExportError(SamesightError):
 
 class TrainingError(SamesightError):
     """Learning cannot go on."""
+
+
+# The classes that scripts written for `mlagents_envs` catch, under their names there.
+
+
+class UnityException(SamesightError):
+    """Anything that goes wrong while a script drives Unity."""
+
+
+class UnityEnvironmentException(UnityException):
+    """The player cannot be started, has exited, is incompatible or is closed, or a side channel is malformed."""
+
+
+class UnityTimeOutException(UnityException):
+    """Unity did not answer in time."""
+
+
+class UnityCommunicatorStoppedException(UnityException):
+    """Unity ended the exchange."""
+
+
+class UnityWorkerInUseException(UnityException):
+    """The port of this worker is taken."""
+
+    def __init__(self, worker_id: int) -> None:
+        super().__init__(worker_id)
+
+    def __str__(self) -> str:
+        return f"The port of worker {self.args[0]} is in use. Close its environment, or pass another worker_id."
+
+
+class UnityActionException(UnityException):
+    """The behavior is unknown, or the actions do not fit it."""
+
+
+class UnityObservationException(UnityException):
+    """An observation does not fit its shape or channel mapping."""
+
+
+class UnityCommunicationException(UnityException):
+    """A message arrived on a channel that only sends."""
+
+
+class UnitySideChannelException(UnityException):
+    """A side channel was given values that it cannot send."""
+
+
+class UnityPolicyException(UnityException):
+    """For the use of trainers."""
