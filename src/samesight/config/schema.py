@@ -159,7 +159,7 @@ class RunOptions(Section):
             f"The config has no settings for the behavior '{behavior}'.\n"
             f"  In the game:   {_listed(dict.fromkeys([behavior, *in_game]))}\n"
             f"  In the config: {_listed(self.behaviors)}\n"
-            "Make the names match, letter for letter: change Behavior Name in the agent's Behavior Parameters in Unity, "
+            "Make the names match, letter for letter: change Behavior Name in the agent's Behavior Parameters, "
             "or the name under `behaviors:` in the config. Or add `default_settings:`, which covers every behavior."
         )
 

@@ -1,0 +1,14 @@
+"""`mlagents-run-experiment`: train from one file that holds every option."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="all options as YAML or JSON, such as a configuration.yaml")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from samesight.runs.train import train
+
+    train(arguments.config)
+    return 0

@@ -1,0 +1,78 @@
+"""From a file's bytes to text that a YAML parser accepts. Every line keeps its number."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from samesight import limits
+from samesight.errors import ConfigError
+from samesight.text import printable
+
+TAB_WIDTHS = (4, 2, 8)
+
+_INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff"
+_BLANK = rf"(?:[^\S\n]|[{_INVISIBLE}])"
+# Only blanks that shape the file are touched. Inside a name or a path they may be meant.
+_BLANKS = re.compile(rf"{_BLANK}+")
+_COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_TIGHT_COLON = re.compile(r"^([ \t]*(?!game:|gym:)\w\w+)(?:\uff1a *|:(?=[\w.+-]+ *(?:#.*)?$))", re.MULTILINE)
+_QUOTED_PATH = re.compile(r'((?:_path|results_dir): +)"([^"\n]*)"')
+_DUMPED_ESCAPE = re.compile(r"\\(?:\\|x[0-9A-F]{2}|u[0-9A-Fa-f]{4}|U000[0-9A-F]{5})")
+# Harmless in a comment, where another code page leaves them, but a parser refuses them or takes them for line ends.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+
+
+def read_text(path: Path) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, whatever the locale. Other bytes become U+FFFD."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limits.CONFIG_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise ConfigError(printable(_why_unreadable(path, error))) from None
+    if len(raw) > limits.CONFIG_BYTES:
+        raise ConfigError(f"{path} is larger than {limits.CONFIG_BYTES // limits.MIB} MiB. Is it really a config?")
+    return raw.decode(json.detect_encoding(raw), errors="replace")
+
+
+def _why_unreadable(path: Path, error: Exception) -> str:
+    if not isinstance(error, FileNotFoundError):
+        return f"The config {path} cannot be read: {getattr(error, 'strerror', error)}. Name a YAML file."
+    # Windows hides the .txt that Notepad adds.
+    for other in (f"{path}.txt", f"{path}.yaml", path.with_suffix(".yaml"), path.with_suffix(".yml")):
+        if os.path.isfile(other):
+            return f"The config {path} does not exist, but {other} does. Name that file, or rename it."
+    return f"The config {path} does not exist. Check the path; the working directory is {Path.cwd()}."
+
+
+def mended(text: str) -> str:
+    """Undo what editors, web pages and habits do to YAML. Tabs in the indentation stay."""
+    text = re.sub(r"\r{1,2}\n|\r", "\n", text.rstrip("\x00\x1a"))
+    text = _BLANKS.sub(_plain_blanks, text)
+    text = _COMMENT_LINE.sub("", text)
+    text = _TIGHT_COLON.sub(r"\1: ", text)
+    text = _QUOTED_PATH.sub(_literal_backslashes, text)
+    return _CONTROL.sub("\ufffd", text)
+
+
+def _plain_blanks(run: re.Match[str]) -> str:
+    before, after = run.string[max(run.start() - 1, 0) : run.start()], run.string[run.end() : run.end() + 1]
+    if after in "\n":
+        return ""
+    visible = re.sub(f"[{_INVISIBLE}\f]", "", run[0])
+    if before in "\n":
+        return re.sub("[^\t]", " ", visible.replace("\u3000", "  "))
+    if before in ":-,[{\uff1a" or after in ":#,]}":
+        return " " * len(visible)
+    return run[0].replace("\t", " ")
+
+
+def _literal_backslashes(match: re.Match[str]) -> str:
+    r"""Keep "Demos\new.demo" from holding a line feed."""
+    if "\\" not in _DUMPED_ESCAPE.sub("", match[2]):
+        return match[0]
+    return match[1] + json.dumps(match[2], ensure_ascii=False)
+
+
+def first_tabbed_line(text: str) -> int | None:
+    return text.count("\n", 0, text.index("\t")) + 1 if "\t" in text else None

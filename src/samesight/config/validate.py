@@ -1,0 +1,84 @@
+"""From a typed tree to options: inherit the defaults, check ranges, and point at what is wrong or doubtful."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from samesight.config.behavior import HYPERPARAMETERS
+from samesight.config.places import Block, key_in, locate, message, problem
+from samesight.config.schema import RunOptions, SACSettings
+from samesight.config.section import KeyProblem
+from samesight.errors import ConfigError
+
+_CAUSES = {
+    "greater_than": "{input} is too small. It must be above {gt:g}.",
+    "greater_than_equal": "{input} is too small. It must be at least {ge:g}.",
+    "less_than_equal": "{input} is too large. It must be at most {le:,.0f}.",
+    "missing": "this key is required. Add it.",
+    "string_too_short": "this cannot be empty.",
+    "too_short": "this list cannot be empty.",
+}
+
+
+def overlaid(base: Block, over: Block) -> Block:
+    """Merge block by block. Where both have a key, the place of the one that counts is kept."""
+    merged: Block = {}
+    for key, value in (base | over).items():
+        if key in base and key in over:
+            both = isinstance(base[key], dict) and isinstance(value, dict)
+            merged[key_in(over, key)] = overlaid(base[key], value) if both else value
+        else:
+            merged[key] = value
+    return merged
+
+
+def with_inheritance(tree: Block) -> Block:
+    """Lay each behavior over `default_settings` as written, so that derived defaults follow the behavior."""
+    if (defaults := tree.get("default_settings")) is None:
+        return tree
+    defaults = {"reward_signals": {"extrinsic": {}}} | defaults
+    behaviors = {}
+    for name, own in tree.get("behaviors", {}).items():
+        trainer = own.get("trainer_type", defaults.get("trainer_type", "ppo"))
+        keys = HYPERPARAMETERS[trainer].model_fields
+        usable = {key: value for key, value in defaults.get("hyperparameters", {}).items() if key in keys}
+        behaviors[name] = overlaid(defaults | {"hyperparameters": usable}, own)
+    return tree | {"behaviors": behaviors}
+
+
+def validated(tree: Block) -> RunOptions:
+    try:
+        return RunOptions.model_validate(tree)
+    except ValidationError as error:
+        raise _explained(tree, error.errors()[0]) from None
+
+
+def _explained(tree: Block, error: Any) -> ConfigError:
+    path, context = error["loc"], error.get("ctx", {})
+    if isinstance(raised := context.get("error"), ValueError):
+        return problem(locate(tree, (*path, *(raised.path if isinstance(raised, KeyProblem) else ()))), str(raised))
+    if error["type"] in _CAUSES:
+        return problem(locate(tree, path), _CAUSES[error["type"]].format(input=error["input"], **context))
+    return problem(locate(tree, path), f"{error['msg']}.")
+
+
+def doubts(options: RunOptions, tree: Block) -> list[str]:
+    """Return a warning for each setting that is valid, but hardly does what its author meant."""
+    notes = []
+    listed = [(("behaviors", name), settings) for name, settings in options.behaviors.items()]
+    for path, settings in [(("default_settings",), options.default_settings), *listed]:
+        if settings and (sizes := settings.hyperparameters).buffer_size < sizes.batch_size:
+            effect = "The buffer cannot hold one batch" if isinstance(sizes, SACSettings) else "Batches will be smaller"
+            cause = f"{sizes.buffer_size} is below batch_size, {sizes.batch_size}. {effect}; raise buffer_size."
+            notes.append(message(locate(tree, (*path, "hyperparameters", "buffer_size")), cause))
+    for name, parameter in options.environment_parameters.items():
+        for index, lesson in enumerate(parameter.curriculum):
+            if (criteria := lesson.completion_criteria) is None:
+                continue
+            at = ("environment_parameters", name, "curriculum", index, "completion_criteria")
+            if index == len(parameter.curriculum) - 1:
+                notes.append(message(locate(tree, at), "the last lesson never ends, so these are ignored."))
+            elif options.default_settings is None and criteria.behavior not in options.behaviors:
+                cause = f"'{criteria.behavior}' is not under `behaviors:`, so this lesson will never end."
+                notes.append(message(locate(tree, (*at, "behavior")), cause))
+    return notes
