@@ -1,0 +1,104 @@
+"""A player's requests, from raw bytes to batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from google.protobuf.message import DecodeError
+
+from samesight.errors import ProtocolError
+from samesight.observations.order import OrderFlags
+from samesight.observations.reading import Reading
+from samesight.protocol import messages_pb2 as pb
+from samesight.protocol.behavior import BehaviorReader, action_spec_of
+from samesight.protocol.handshake import OK, Hello
+from samesight.specs import ActionSpec, BehaviorSpec, Steps, split_team
+from samesight.text import printable
+
+Readings = dict[str, list[Reading | None]]
+"""By behavior (no team suffix), an entry for each sensor. Sensors that are not images have None."""
+
+
+@dataclass(slots=True)
+class Request:
+    status: int
+    hello: Hello | None
+    """Present in a conversation's first request only. Call its `check` before answering."""
+    specs: dict[str, BehaviorSpec]
+    """The behaviors whose first records are in this request, by `Name?team=N`."""
+    steps: dict[str, Steps]
+    """By `Name?team=N`. Behaviors with no record are left out."""
+    side_channel: bytes
+
+    @property
+    def closing(self) -> bool:
+        return self.status != OK
+
+
+class StepReader:
+    """Reads the requests of one conversation, in order. Malformed input raises `ProtocolError`.
+
+    Give the readers of all players the same `readings`. The first to meet a behavior enters what the format, the
+    `image_order` flags (each `[SENSOR=]chw|hwc`) and the package version say. Every read looks the entries up afresh,
+    so replacing one switches all players; `observations.order.reread` converts a batch that is already read.
+    """
+
+    def __init__(self, readings: Readings | None = None, image_order: Sequence[str] = ()) -> None:
+        self.readings: Readings = {} if readings is None else readings
+        self.hello: Hello | None = None
+        self._flags = OrderFlags.parse(image_order)
+        self._actions: dict[str, ActionSpec] = {}
+        self._behaviors: dict[str, tuple[BehaviorReader, Readings, str]] = {}
+
+    def read(self, data: bytes) -> Request:
+        try:
+            return self._read(pb.RequestView.FromString(data))
+        except DecodeError:
+            raise ProtocolError(
+                f"A message of {len(data):,} bytes is not in the ML-Agents protocol. "
+                "Check that only a game with the ML-Agents package connects to this port."
+            ) from None
+
+    def _read(self, message: pb.RequestView) -> Request:
+        output = message.unity_output
+        step = output.rl_output
+        request = Request(message.header.status, None, {}, {}, step.side_channel)
+        if output.HasField("rl_initialization_output"):
+            request.hello = self._read_announcements(output.rl_initialization_output)
+        values = 0
+        lists = step.agentInfos
+        for name in sorted(lists):
+            if not (records := lists[name].value[:]):
+                continue
+            if name not in self._behaviors:
+                request.specs[name] = self._meet(name, records[0])
+            behavior, table, key = self._behaviors[name]
+            values += len(records) * behavior.values_per_record
+            behavior.check_size(values)
+            readings = table[key]
+            request.steps[name] = behavior.read(records, readings)
+            for index, reading in enumerate(readings):
+                if reading and reading.red_only:
+                    readings[index] = behavior.sensors[index].revised(reading)
+        return request
+
+    def _read_announcements(self, announced: pb.UnityRLInitializationOutputProto) -> Hello | None:
+        for brain in announced.brain_parameters:
+            self._actions[brain.brain_name] = action_spec_of(brain)
+        if not announced.communication_version:
+            return None
+        self.hello = Hello.from_proto(announced)
+        return self.hello
+
+    def _meet(self, name: str, first: pb.RecordView) -> BehaviorSpec:
+        if name not in self._actions:
+            raise ProtocolError(
+                f"Agents of behavior '{printable(name[:200])}' reported before its Behavior Parameters arrived. "
+                "Stop the game and start it again while the trainer is listening."
+            )
+        behavior = BehaviorReader(name, self._actions[name], first, self.hello.package_version if self.hello else "")
+        own, key = behavior.first_readings(self._flags), split_team(name)[0]
+        shared = self.readings.setdefault(key, own)
+        # A team or a later build with other kinds of sensor under the same name cannot share its readings.
+        fits = [entry and entry.png for entry in shared] == [entry and entry.png for entry in own]
+        self._behaviors[name] = (behavior, self.readings if fits else {key: own}, key)
+        return behavior.spec
