@@ -1,0 +1,135 @@
+"""Telling the order of an image's floats from the pictures themselves.
+
+The true reading usually compresses better. Smoothness only has a veto, because alike channels look smoother when
+misread. Some sensors cannot be told apart at all, so the judge often abstains: a wrong verdict is worse than none.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from samesight.observations.compressibility import Symbols, coding_cost, to_symbols
+from samesight.observations.order import ORDER_WORDS, from_wire, order_matters, other_order, to_wire
+from samesight.observations.reading import Order, Reading
+from samesight.specs import Floats, Observations, as_floats
+
+_ORDERS: tuple[Order, Order] = ("chw", "hwc")
+_MAX_FRAMES = 64
+_FEW_FRAMES = 4
+_VALUES = 400_000  # Kept in all, unless that would be fewer than _FEW_FRAMES.
+_MAX_VALUES = 4_000_000
+_MAX_CHANNELS = 512
+_MIN_PIXELS = 36
+_MAX_PAUSE = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    verdict: Order | None = None
+    """The order on the wire, on evidence strong enough to overrule the package version."""
+    lean: Order | None = None
+    """A hint to pass on to the user. It is sometimes wrong, so never act on it."""
+    evidence: str = "no picture has had anything in it"
+    """A phrase for people: why, or why not."""
+
+    @property
+    def reading(self) -> Reading | None:
+        return Reading(self.verdict, "pictures", self.evidence) if self.verdict else None
+
+
+class OrderJudge:
+    """Gathers distinct frames of one uncompressed image sensor, from any number of players, and judges them.
+
+    Call `add` with every batch. It judges at 1, 4, 16 and 64 distinct frames, and is free once `finished`. Call
+    `conclude` when the answer is needed now, such as before the first update. A verdict is final.
+    """
+
+    def __init__(self, shape_chw: tuple[int, ...]) -> None:
+        self._shape = shape_chw
+        size = max(1, math.prod(shape_chw))
+        self._capacity = min(_MAX_FRAMES, max(_FEW_FRAMES, _VALUES // size), _MAX_VALUES // size)
+        self._frames: dict[bytes, None] = {}  # As sent, in order of arrival.
+        self._judged = 0
+        self._next_look = 1
+        self._fruitless = self._pause = 0
+        self.judgement = Judgement()
+        self.finished = False
+        """More frames would change nothing."""
+        if not order_matters(shape_chw) or size // shape_chw[0] < _MIN_PIXELS:
+            self.judgement, self.finished = Judgement(evidence="the picture is too small to show its order"), True
+        elif not self._capacity or shape_chw[0] > _MAX_CHANNELS:
+            self.judgement, self.finished = Judgement(evidence="the picture is too large to judge"), True
+
+    def add(self, images: Observations, read_as: Order) -> Judgement:
+        """Offer a [batch, channel, y, x] batch that was read in the order `read_as`. Return the judgement so far."""
+        if self.finished:
+            return self.judgement
+        if self._pause:
+            self._pause -= 1
+            return self.judgement
+        known = len(self._frames)
+        for frame in to_wire(as_floats(images), read_as):
+            if len(self._frames) < self._capacity and -np.inf < frame.min() < frame.max() < np.inf:
+                self._frames[frame.astype(np.float32, copy=False).tobytes()] = None
+        # A sensor with few distinct frames never fills the judge, so look at it less and less often.
+        self._fruitless = 0 if len(self._frames) > known else self._fruitless + 1
+        self._pause = min(self._fruitless // 16, _MAX_PAUSE)
+        return self.conclude() if len(self._frames) >= self._next_look else self.judgement
+
+    def conclude(self) -> Judgement:
+        """Judge all frames so far. More may be added afterwards."""
+        count = len(self._frames)
+        if self.finished or count == self._judged:
+            return self.judgement
+        self.judgement = _judge(np.frombuffer(b"".join(self._frames), np.float32).reshape(count, -1), self._shape)
+        self._judged = count
+        while self._next_look <= count:
+            self._next_look *= 4
+        self._next_look = min(self._next_look, self._capacity)
+        if self.judgement.verdict or count == self._capacity:
+            self.finished = True
+            self._frames.clear()
+        return self.judgement
+
+
+def _judge(frames: Floats, shape_chw: tuple[int, ...]) -> Judgement:
+    """Judge distinct, non-uniform frames of shape [frames, values], as sent."""
+    symbols, alphabet = to_symbols(frames)
+    readings = {order: np.ascontiguousarray(from_wire(symbols, shape_chw, order)) for order in _ORDERS}
+    bits = {order: coding_cost(readings[order], alphabet) for order in _ORDERS}
+    cheaper = min(_ORDERS, key=bits.__getitem__)
+    saved, ratio = bits[other_order(cheaper)] - bits[cheaper], bits[other_order(cheaper)] / bits[cheaper]
+    lean = cheaper if saved >= 32 and ratio > 1.25 else None
+    pictures = "1 picture" if len(frames) == 1 else f"{len(frames)} pictures"
+
+    boards = [order for order in _ORDERS if alphabet == 2 and _is_full_board(readings[order])]
+    if len(boards) == 1 and lean in (None, boards[0]):
+        winner = boards[0]
+        evidence = (
+            f"in {pictures}, only read {ORDER_WORDS[winner]} does every cell have the same number of channels set"
+        )
+    elif saved >= 64 and ratio > (1.5 if len(frames) >= _FEW_FRAMES else 3):
+        winner = cheaper
+        evidence = f"{pictures} compressed {ratio:.1f} times better read {ORDER_WORDS[winner]}"
+    else:
+        return Judgement(None, lean, f"{pictures} did not favour either order clearly")
+
+    kept, dropped = (_roughness(from_wire(frames, shape_chw, order)) for order in (winner, other_order(winner)))
+    if 0 in (*kept, *dropped):
+        return Judgement(None, lean, f"{pictures} held only stripes or flat planes, which fit both orders")
+    if sum(kept) > 1.25 * sum(dropped):
+        return Judgement(None, lean, f"{pictures} compressed better in one order and looked smoother in the other")
+    return Judgement(winner, winner, evidence)
+
+
+def _is_full_board(symbols: Symbols) -> bool:
+    """Say whether, in each two-valued frame, all pixels have the same number of channels set."""
+    filled = symbols.sum(1, np.int32)
+    return bool((filled == filled[:, :1, :1]).all())
+
+
+def _roughness(images: Floats) -> tuple[float, float]:
+    """Return the mean absolute difference between horizontal and between vertical neighbours."""
+    across, down = (np.abs(np.diff(images.astype(np.float64), axis=axis)) for axis in (3, 2))
+    return float(across.mean()) if across.size else 0, float(down.mean()) if down.size else 0
