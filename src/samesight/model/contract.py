@@ -15,6 +15,7 @@ DOCUMENTED_OPSETS = range(7, 16)
 MAX_RANK = 8
 OTHER_INPUTS = ("action_masks", "recurrent_in", "epsilon")
 CONSTANTS = ("version_number", "memory_size", "continuous_action_output_shape", "discrete_action_output_shape")
+ACTIONS = ("continuous_actions", "discrete_actions")
 _TYPES = onnx.TensorProto
 _REJECTED_TYPES = (_TYPES.STRING, _TYPES.COMPLEX64, _TYPES.COMPLEX128)
 
@@ -40,7 +41,7 @@ def contract_cautions(model: onnx.ModelProto) -> list[str]:
     if (opset := opset_of(model)) != OPSET and opset in DOCUMENTED_OPSETS:
         cautions.append(f"Opset {opset} suits package 3.0 and later. For package 2.x, Unity recommends opset {OPSET}.")
     if newer := sorted(operators_of(model) & SENTIS_ONLY):
-        cautions.append(f"Only package 3.0 and later run {', '.join(newer)}.")
+        cautions.append(f"It needs package 3.0 or later for {', '.join(newer)}.")
     if not any(output.name.startswith("deterministic_") for output in model.graph.output):
         cautions.append("It has no deterministic outputs, so leave Deterministic Inference off.")
     return cautions
@@ -100,7 +101,7 @@ def _output_problems(model: onnx.ModelProto, interface: Interface, outputs: Tens
         problems.append("It declares an action of size 0 or less.")
     expected = _expected_outputs(interface, outputs)
     for name in outputs:
-        if name not in expected and ("continuous_actions" in name or "discrete_actions" in name):
+        if name.removeprefix("deterministic_") not in ACTIONS and any(action in name for action in ACTIONS):
             problems.append(f"Package 4.0 would mistake its extra output '{name}' for an action output.")
     crowd = session.run_on_zeros(agents=3)
     for name, (shape, kind) in expected.items():

@@ -43,7 +43,7 @@ class Interface:
 
     @staticmethod
     def read(model: onnx.ModelProto, outputs: Tensors, label: str = "The model") -> Interface:
-        """`outputs` are those of any run, which hold the constants."""
+        """`outputs` are those of a run for one agent."""
 
         def sizes(name: str) -> Shape:
             values = np.ravel(outputs.get(name, ()))
@@ -62,6 +62,10 @@ class Interface:
                 sizes("continuous_action_output_shape")[0] if continuous in outputs else 0,
                 sizes("discrete_action_output_shape") if discrete in outputs else (),
             )
+            # An early exporter wrote only the last branch there, and all of them to the older output.
+            widths = [outputs[name].size if name in outputs else 0 for name in (discrete, "action")]
+            if version == 2 and widths[0] < sum(actions.discrete_branches) == widths[1]:
+                discrete = "action"
         elif "action" in outputs:
             continuous = discrete = "action"
             size = sizes("action_output_shape")[0]
@@ -117,9 +121,8 @@ class Interface:
     def _action_misfits(self, agent: ActionSpec) -> list[str]:
         problems = []
         if agent.continuous_size != self.actions.continuous_size:
-            problems.append(
-                f"The agent has {agent.continuous_size} continuous actions and the model {self.actions.continuous_size}."
-            )
+            size = self.actions.continuous_size
+            problems.append(f"The agent has {agent.continuous_size} continuous actions and the model {size}.")
         theirs, ours = list(agent.discrete_branches), list(self.actions.discrete_branches)
         if (sum(theirs) != sum(ours)) if self.version == 2 else (theirs != ours):
             problems.append(f"The agent's discrete branches are {theirs} and the model's {ours}.")

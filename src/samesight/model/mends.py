@@ -25,6 +25,14 @@ class Mend:
     """From a batch as Unity feeds it to the batch that the network learned on."""
     steps: Callable[[Shape], list[Step]]
 
+    def suits(self, shape: Shape) -> bool:
+        return order_matters(shape) if self in ORDER_MENDS else len(shape) == self.rank
+
+
+def order_matters(shape: Shape) -> bool:
+    """With one channel or one pixel, channels-first and channels-last are the same floats."""
+    return len(shape) == 3 and shape[0] > 1 and shape[1] * shape[2] > 1
+
 
 def _transpose(*perm: int) -> Step:
     return "Transpose", None, {"perm": list(perm)}
@@ -76,6 +84,7 @@ BUFFER_FOR_SENTIS = Mend(
     lambda x: x.reshape(len(x), x.shape[2], x.shape[1]).transpose(0, 2, 1),
     lambda shape: [_reshape(shape[1], shape[0]), _transpose(0, 2, 1)],
 )
+ORDER_MENDS = (CHANNEL_ORDER, CHANNEL_ORDER_INVERSE)
 MENDS = {
     mend.name: mend
     for mend in (

@@ -15,6 +15,7 @@ from samesight.observations.reading import Reading
 from samesight.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
 KEY = "samesight"
+REPAIRS_KEY = "samesight.repairs"
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,11 @@ class ModelMetadata:
     package_version: str
     step: int = 0
     time_scale: float | None = None
+    mean_return: float | None = None
+    """What recent training episodes earned, without group rewards. `check` compares a recording with it."""
+
+    def reading_of(self, input_name: str) -> Reading | None:
+        return {f"obs_{index}": reading for index, reading in enumerate(self.readings)}.get(input_name)
 
 
 class _StoredSensor(BaseModel):
@@ -45,9 +51,15 @@ class _Stored(BaseModel):
     package_version: str
     step: int
     time_scale: float | None
+    mean_return: float | None = None
     sensors: list[_StoredSensor]
     continuous_size: int
     discrete_branches: tuple[int, ...]
+
+
+class _Repairs(BaseModel):
+    format_version: Literal[1]
+    inputs: dict[str, list[str]]
 
 
 def write_metadata(model: onnx.ModelProto, metadata: ModelMetadata) -> None:
@@ -60,6 +72,7 @@ def write_metadata(model: onnx.ModelProto, metadata: ModelMetadata) -> None:
         package_version=metadata.package_version,
         step=metadata.step,
         time_scale=metadata.time_scale,
+        mean_return=metadata.mean_return,
         sensors=[
             _StoredSensor(
                 name=sensor.name,
@@ -73,12 +86,12 @@ def write_metadata(model: onnx.ModelProto, metadata: ModelMetadata) -> None:
         continuous_size=actions.continuous_size,
         discrete_branches=actions.discrete_branches,
     )
-    set_property(model, KEY, stored.model_dump_json())
+    _set_property(model, KEY, stored.model_dump_json())
 
 
 def read_metadata(model: onnx.ModelProto) -> ModelMetadata | None:
     """Return None for a file from another trainer, or one whose metadata cannot be understood."""
-    text = get_property(model, KEY)
+    text = _get_property(model, KEY)
     if text is None:
         return None
     try:
@@ -97,12 +110,28 @@ def read_metadata(model: onnx.ModelProto) -> ModelMetadata | None:
     ]
     spec = BehaviorSpec(sensors, ActionSpec(stored.continuous_size, stored.discrete_branches))
     readings = tuple(sensor.reading for sensor in stored.sensors)
-    return ModelMetadata(stored.behavior, spec, readings, stored.package_version, stored.step, stored.time_scale)
+    return ModelMetadata(
+        stored.behavior, spec, readings, stored.package_version, stored.step, stored.time_scale, stored.mean_return
+    )
 
 
-def get_property(model: onnx.ModelProto, key: str) -> str | None:
+def read_repairs(model: onnx.ModelProto) -> dict[str, list[str]]:
+    """The names of the mends that `repair` has made, by input. They came after the rest of the metadata."""
+    try:
+        return _Repairs.model_validate_json(_get_property(model, REPAIRS_KEY) or "").inputs
+    except ValidationError:
+        return {}
+
+
+def record_repair(model: onnx.ModelProto, input_name: str, mend: str) -> None:
+    inputs = read_repairs(model)
+    inputs.setdefault(input_name, []).append(mend)
+    _set_property(model, REPAIRS_KEY, _Repairs(format_version=1, inputs=inputs).model_dump_json())
+
+
+def _get_property(model: onnx.ModelProto, key: str) -> str | None:
     return next((entry.value for entry in model.metadata_props if entry.key == key), None)
 
 
-def set_property(model: onnx.ModelProto, key: str, value: str) -> None:
+def _set_property(model: onnx.ModelProto, key: str, value: str) -> None:
     onnx.helper.set_model_props(model, {entry.key: entry.value for entry in model.metadata_props} | {key: value})

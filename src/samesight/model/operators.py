@@ -4,21 +4,31 @@ import onnx
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 # Found in models that ship with Unity's package, or that its trainer exports.
-IN_UNITY_MODELS = frozenset(
+IN_UNITY_MODELS = _names(
     """Add ArgMax Cast Clip Concat Constant Conv Div Exp Gemm Identity LSTM LeakyRelu Less Log MatMul MaxPool Mul
     Multinomial Pow RandomNormalLike ReduceMean ReduceSum Relu Reshape Sigmoid Slice Softmax Sqrt Squeeze Sub Tanh
-    Transpose Unsqueeze""".split()  # noqa: SIM905
+    Transpose Unsqueeze"""
 )
 # In the manuals of both Barracuda (package 2.x) and Sentis (package 3.0 and later).
-EVERY_ENGINE = IN_UNITY_MODELS | frozenset(
+EVERY_ENGINE = IN_UNITY_MODELS | _names(
     """Abs And ArgMin AveragePool BatchNormalization Ceil ConstantOfShape Elu Equal Expand Flatten Floor Gather
     GlobalAveragePool GlobalMaxPool Greater InstanceNormalization LogSoftmax Max Mean Min Neg Not OneHot Or PRelu Pad
     RandomNormal RandomUniform RandomUniformLike Reciprocal ReduceMax ReduceMin ReduceProd Selu Shape Split Sum Tile
-    TopK Where""".split()  # noqa: SIM905
+    TopK Where"""
 )
-SENTIS_ONLY = frozenset(
-    "CumSum Einsum Erf GatherElements GreaterOrEqual HardSwish LayerNormalization Mod Range Sign Softplus".split()  # noqa: SIM905
+# In the manual of Sentis. Barracuda may lack them.
+SENTIS_ONLY = _names(
+    """Acos Acosh Asin Asinh Atan Atanh Bernoulli CastLike Celu Compress ConvTranspose Cos Cosh CumSum DepthToSpace
+    Dropout Einsum Erf GatherElements GatherND GreaterOrEqual HardSigmoid HardSwish Hardmax IsInf IsNaN LRN
+    LayerNormalization LessOrEqual Mod NonZero Range ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare
+    Resize Round Scatter ScatterElements ScatterND Shrink Sign Sin Sinh Size Softplus Softsign SpaceToDepth Tan
+    ThresholdedRelu"""
 )
 
 

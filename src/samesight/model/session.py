@@ -63,7 +63,9 @@ class Session:
         except Exception as error:  # onnxruntime's errors share no narrower base class.
             raise ModelError(f"{label} is not a valid graph: {error}") from error
 
-    def run(self, feed: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> Tensors:
+    def run(self, feed: Mapping[str, NDArray[Any]], outputs: Sequence[str] = ()) -> Tensors:
+        """Return the named outputs, or all of them."""
+        outputs = outputs or [output.name for output in self._session.get_outputs()]
         try:
             return dict(zip(outputs, self._session.run(outputs, feed), strict=True))
         except Exception as error:
@@ -72,5 +74,4 @@ class Session:
     def run_on_zeros(self, agents: int = 1) -> Tensors:
         """With one agent this is the run that package 4.0 makes on loading: even the mask is all zeros."""
         feed = {name: np.zeros((agents, *shape[1:]), np.float32) for name, shape in self._inputs.items()}
-        outputs = self.run(feed, [output.name for output in self._session.get_outputs()])
-        return {name: value for name, value in outputs.items() if isinstance(value, np.ndarray)}
+        return {name: value for name, value in self.run(feed).items() if isinstance(value, np.ndarray)}

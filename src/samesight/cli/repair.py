@@ -1,0 +1,24 @@
+"""samesight repair"""
+
+import argparse
+import logging
+
+from samesight.model.repair import FIXES, repair
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Mending a sound model breaks it. Run `samesight check` first, which prints the command to use."
+    parser.add_argument("model", metavar="MODEL", help="the .onnx file to mend; it is left as it is")
+    parser.add_argument("-o", "--output", required=True, metavar="FIXED", help="where to write the mended file")
+    parser.add_argument(
+        "--input", action="append", default=[], metavar="obs_N", help="an input to mend; repeat it for several"
+    )
+    parser.add_argument("--fix", choices=FIXES, default=FIXES[0], help="what to mend (default: %(default)s)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    path = repair(arguments.model, arguments.output, input=arguments.input, fix=arguments.fix)
+    logger.info("Wrote %s. Drag it into Unity's Assets, then into Model in the agent's Behavior Parameters.", path)
+    return 0
