@@ -1,0 +1,46 @@
+"""Opening a pool: check the options, and choose where its players run."""
+
+from samesight.envs.executable import find_executable
+from samesight.envs.fleet import Fleet
+from samesight.envs.player_pool import PlayerPool
+from samesight.envs.pool import Pool, PoolOptions
+from samesight.errors import ConfigError
+from samesight.games.catalog import is_python_game, load_game
+from samesight.observations.order import OrderFlags
+
+_LAST_PORT = 65535
+
+
+def open_pool(options: PoolOptions) -> Pool:
+    """Start the players and return at once. They load while the caller does."""
+    _check(options)
+    return PlayerPool(options, _open_fleet(options))
+
+
+def _check(options: PoolOptions) -> None:
+    OrderFlags.parse(options.image_order)
+    if options.num_envs < 1:
+        raise ConfigError(f"--num-envs is {options.num_envs}. Give 1 or more.")
+    if options.env is None and (options.num_envs > 1 or options.ray_address):
+        flag = "--ray-address" if options.ray_address else f"--num-envs {options.num_envs}"
+        raise ConfigError(
+            f"{flag} needs --env with a build to launch, because the Editor is one player on this machine."
+        )
+    highest = _LAST_PORT + 1 - options.first_worker - options.num_envs
+    if options.base_port is not None and not 1 <= options.base_port <= highest:
+        raise ConfigError(f"--base-port is {options.base_port}. Give a port from 1 to {highest}.")
+
+
+def _open_fleet(options: PoolOptions) -> Fleet:
+    """Each kind is imported only when it is used: gRPC is slow to load, and Ray is an extra."""
+    if options.env is not None and is_python_game(options.env):
+        factory = load_game(options.env, options.env_args)
+        if options.num_envs == 1 and not options.ray_address:
+            from samesight.envs.in_process import InProcessFleet
+
+            return InProcessFleet(options, factory)
+    elif options.env is not None and not options.ray_address:
+        find_executable(options.env)
+    from samesight.envs.local import LocalFleet
+
+    return LocalFleet(options, range(options.num_envs))

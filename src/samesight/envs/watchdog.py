@@ -1,0 +1,33 @@
+"""Ends the players of a trainer that died, however it died.
+
+This file runs as a process of its own and uses only the standard library. The trainer writes `+PID` and `-PID`
+lines to its input. The system closes that pipe when the trainer ends, even by a hard kill.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable
+
+
+def kill_tree(pid: int) -> None:
+    """End a process that leads its own group, and whatever it started."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+        else:
+            os.killpg(pid, signal.SIGKILL)
+
+
+def watch(lines: Iterable[str]) -> None:
+    alive: set[int] = set()
+    for line in lines:
+        (alive.add if line.startswith("+") else alive.discard)(int(line[1:]))
+    for pid in alive:
+        kill_tree(pid)
+
+
+if __name__ == "__main__":
+    watch(sys.stdin)
