@@ -13,4 +13,7 @@ CONFIG_BYTES = 4 * MIB
 CONFIG_DEPTH = 32
 CONFIG_VALUES = 200_000  # After aliases are expanded.
 RECORDING_BYTES = 4096 * MIB
+RECORDING_RECORDS = 5_000_000
+RECORDING_VALUES = 256 * MIB  # Of all its actions, and of all its masks.
 MODEL_BYTES = 2047 * MIB  # What a protobuf file can hold.
+IDLE_STEPS = 100_000  # Steps of a Python game in which no agent asks for a decision.

@@ -106,9 +106,7 @@ def _judge(frames: Floats, shape_chw: tuple[int, ...]) -> Judgement:
     boards = [order for order in _ORDERS if alphabet == 2 and _is_full_board(readings[order])]
     if len(boards) == 1 and lean in (None, boards[0]):
         winner = boards[0]
-        evidence = (
-            f"in {pictures}, only read {ORDER_WORDS[winner]} does every cell have the same number of channels set"
-        )
+        evidence = f"in {pictures}, only read {ORDER_WORDS[winner]} do all cells have equally many channels set"
     elif saved >= 64 and ratio > (1.5 if len(frames) >= _FEW_FRAMES else 3):
         winner = cheaper
         evidence = f"{pictures} compressed {ratio:.1f} times better read {ORDER_WORDS[winner]}"

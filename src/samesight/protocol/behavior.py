@@ -59,7 +59,8 @@ class BehaviorReader:
                 raise ObservationError(f"{label}: {error}") from None
             self.check_size(sum(sensor.size for sensor in self.sensors))
         self.spec = BehaviorSpec([sensor.spec for sensor in self.sensors], actions)
-        self.values_per_record = sum(sensor.size for sensor in self.sensors) + sum(actions.discrete_branches)
+        self._mask_size = sum(actions.discrete_branches)
+        self.values_per_record = sum(sensor.size for sensor in self.sensors) + self._mask_size
 
     def first_readings(self, flags: OrderFlags) -> list[Reading | None]:
         return [sensor.first_reading(flags, index) for index, sensor in enumerate(self.sensors)]
@@ -76,7 +77,8 @@ class BehaviorReader:
         if ended:
             records = sorted(records, key=_DONE, reverse=True)  # Stable, so decisions keep their order.
         ids = [record.id for record in records]
-        columns = self.observation_columns(records)
+        columns = self.observation_columns([record.observations[:] for record in records])
+        masks = [bytes(record.action_mask[:]) for record in records[ended:]] if self._mask_size else []
         return Steps(
             [self.observations(index, column, readings[index], ids) for index, column in enumerate(columns)],
             np.array(ids, np.int32),
@@ -85,13 +87,12 @@ class BehaviorReader:
             self.rewards([record.group_reward for record in records], "group reward", ids),
             ended,
             np.array([record.max_step_reached for record in records[:ended]], np.bool_),
-            self.forbidden(records[ended:]),
+            masks_to_array(masks, self._mask_size),
         )
 
-    def observation_columns(self, records: Sequence[pb.RecordView]) -> list[list[bytes]]:
-        """Return each sensor's serialised observations."""
+    def observation_columns(self, rows: Sequence[list[bytes]]) -> list[list[bytes]]:
+        """Regroup serialised observations from a list per record to a list per sensor."""
         count = len(self.sensors)
-        rows = [record.observations[:] for record in records]
         if wrong := set(map(len, rows)) - {count}:
             raise ObservationError(
                 f"{self.label} began with {count} sensors, and now an agent has {wrong.pop()}. "
@@ -101,8 +102,9 @@ class BehaviorReader:
         return [flat[index::count] for index in range(count)]
 
     def observations(
-        self, index: int, messages: Sequence[bytes], reading: Reading | None, ids: Sequence[int]
+        self, index: int, messages: Sequence[bytes], reading: Reading | None, ids: Sequence[int], of: str = "agent"
     ) -> Observations:
+        """Decode one sensor. An error names a message by `of` and its entry in `ids`."""
         sensor = self.sensors[index]
         try:
             batch = sensor.read(messages, reading)
@@ -112,29 +114,28 @@ class BehaviorReader:
             row, *place = map(int, np.unravel_index(np.isfinite(batch).argmin(), batch.shape))
             axes = {1: "", 2: " (row, column)", 3: " (channel, row, column)"}[len(place)]
             raise ObservationError(
-                f"{sensor.label}: the value at index {place}{axes} is {_spell(batch[row, *place])} for agent "
+                f"{sensor.label}: the value at index {place}{axes} is {_spell(batch[row, *place])} for {of} "
                 f"{ids[row]}. Look for a division by zero, or physics that has blown up, where the game computes it."
             )
         return batch
 
-    def rewards(self, values: list[float], kind: str, ids: Sequence[int]) -> Floats:
+    def rewards(self, values: Sequence[float], kind: str, ids: Sequence[int], of: str = "agent") -> Floats:
         if not math.isfinite(sum(values)):  # A sum of float32 values cannot overflow a float64.
             row = int(np.isfinite(values).argmin())
             raise ObservationError(
-                f"{self.label}: the {kind} of agent {ids[row]} is {_spell(values[row])}. "
+                f"{self.label}: the {kind} of {of} {ids[row]} is {_spell(values[row])}. "
                 "Look for a division by zero where the game adds or sets it."
             )
         return np.array(values, np.float32)
 
-    def forbidden(self, records: Sequence[pb.RecordView]) -> Bools | None:
-        """Return [records, sum of branch sizes], or None if nothing is masked. A mask of another length is void."""
-        width = sum(self.spec.action_spec.discrete_branches)
-        masks = [record.action_mask for record in records] if width else []
-        if not any(masks):
-            return None
-        allowed = bytes(width)
-        joined = b"".join([bytes(mask[:]) if len(mask) == width else allowed for mask in masks])
-        return np.frombuffer(joined, np.bool_).reshape(-1, width) if 1 in joined else None
+
+def masks_to_array(masks: Sequence[bytes], width: int) -> Bools | None:
+    """Return [masks, width], or None if nothing is forbidden. A mask of another length allows everything."""
+    if not any(masks):
+        return None
+    allowed = bytes(width)
+    joined = b"".join([mask if len(mask) == width else allowed for mask in masks])
+    return np.frombuffer(joined, np.bool_).reshape(-1, width) if 1 in joined else None
 
 
 def _spell(value: float) -> str:

@@ -6,7 +6,7 @@ from enum import Enum, IntEnum
 from typing import NamedTuple
 from uuid import UUID
 
-from samesight.errors import InputError, ProtocolError
+from samesight.errors import ProtocolError, UnityCommunicationException, UnitySideChannelException
 from samesight.protocol.side_channels import IncomingMessage, OutgoingMessage, SideChannel
 from samesight.text import printable
 
@@ -61,7 +61,7 @@ class EngineConfig(NamedTuple):
 
 def _keyed_message(key: str, *integers: int) -> OutgoingMessage:
     if not key.isascii():
-        raise InputError(f"Unity reads only ASCII names from a side channel. Rename '{printable(key)}'.")
+        raise UnitySideChannelException(f"Unity reads only ASCII names from a side channel. Rename '{printable(key)}'.")
     message = OutgoingMessage()
     message.write_string(key)
     for integer in integers:
@@ -71,7 +71,7 @@ def _keyed_message(key: str, *integers: int) -> OutgoingMessage:
 
 class _SendOnlyChannel(SideChannel):
     def on_message_received(self, msg: IncomingMessage) -> None:
-        raise ProtocolError(
+        raise UnityCommunicationException(
             f"The game sent a message on {type(self).__name__}, which only goes to the game. "
             f"Give your own side channel another id than {self.channel_id}."
         )
@@ -94,7 +94,9 @@ class EngineConfigurationChannel(_SendOnlyChannel):
     ) -> None:
         """Send the settings that are not None."""
         if (width is None) != (height is None):
-            raise InputError("The window's width and height can only be set together. Give both or neither.")
+            raise UnitySideChannelException(
+                "The window's width and height can only be set together. Give both or neither."
+            )
         self._send(EngineSetting.SCREEN_RESOLUTION, width, height)
         self._send(EngineSetting.QUALITY_LEVEL, quality_level)
         self._send(EngineSetting.TIME_SCALE, time_scale)

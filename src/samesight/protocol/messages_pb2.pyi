@@ -402,3 +402,15 @@ class PairView(_message.Message):
     agent_info: RecordView
     action_info: AgentActionProto
     def __init__(self, agent_info: _Optional[_Union[RecordView, _Mapping]] = ..., action_info: _Optional[_Union[AgentActionProto, _Mapping]] = ...) -> None: ...
+
+class OldRecordView(_message.Message):
+    __slots__ = ("vector", "images", "action", "id")
+    VECTOR_FIELD_NUMBER: _ClassVar[int]
+    IMAGES_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    vector: bytes
+    images: _containers.RepeatedScalarFieldContainer[bytes]
+    action: _containers.RepeatedScalarFieldContainer[float]
+    id: int
+    def __init__(self, vector: _Optional[bytes] = ..., images: _Optional[_Iterable[bytes]] = ..., action: _Optional[_Iterable[float]] = ..., id: _Optional[int] = ...) -> None: ...

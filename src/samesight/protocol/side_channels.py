@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from uuid import UUID
 
-from samesight.errors import ProtocolError
+from samesight.errors import ProtocolError, UnityEnvironmentException
 
 logger = logging.getLogger(__name__)
 
@@ -135,7 +135,9 @@ class SideChannelManager:
         self._unknown: set[UUID] = set()
         for channel in side_channels or ():
             if channel.channel_id in self._channels:
-                raise ProtocolError(f"Two side channels have the id {channel.channel_id}. Give each its own.")
+                raise UnityEnvironmentException(
+                    f"Two side channels have the id {channel.channel_id}. Give each its own."
+                )
             self._channels[channel.channel_id] = channel
 
     def process_side_channel_message(self, data: bytes) -> None:
