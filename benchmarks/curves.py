@@ -109,7 +109,7 @@ def draw(curves: Curves, picture: Path) -> None:
             color, line = styles[side]
             axes.plot(steps, runs.mean(0), line, color=color, label=SIDES[side])
             axes.fill_between(steps, runs.min(0), runs.max(0), color=color, alpha=0.2, linewidth=0)
-            axes.legend(loc="lower right")
+            axes.legend()
     figure.savefig(picture, dpi=110)
 
 

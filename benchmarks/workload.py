@@ -26,7 +26,7 @@ class Workload:
 
     @property
     def max_steps(self) -> int:
-        return self.settings["max_steps"]
+        return int(self.settings["max_steps"])
 
     def with_settings(self, **changes: int) -> Workload:
         """Change keys that the config already has, at its top or under `hyperparameters`."""
