@@ -37,6 +37,10 @@ class ObservationError(ProtocolError):
     """A sensor's data does not fit its declared shape or mapping, or is not finite."""
 
 
+class NotFiniteError(ObservationError, RuntimeError):
+    """An observation or a reward is NaN or infinite. Scripts written for `mlagents_envs` catch it as a RuntimeError."""
+
+
 class GameError(SamesightError):
     """A Python game uses the engine wrongly."""
 
