@@ -1,1 +1,38 @@
-"""The game's side: sensors, agents, the academy, and where decisions come from."""
+"""The game's side of ML-Agents in Python: sensors, agents and the academy. See `docs/python-games.md`."""
+
+from samesight.engine.academy import Academy
+from samesight.engine.actions import ActionMask, Actions
+from samesight.engine.agent import Agent
+from samesight.engine.channels import EnvironmentParameters
+from samesight.engine.group import Group
+from samesight.engine.image_sensors import CameraSensor, GridSensor, RenderTextureSensor
+from samesight.engine.records import Episode
+from samesight.engine.sensor import Sensor
+from samesight.engine.stacking import StackingSensor
+from samesight.engine.testing import assert_observes
+from samesight.engine.vector_sensors import BufferSensor, RaySensor, VectorSensor
+from samesight.errors import GameError
+from samesight.protocol.side_channels import IncomingMessage, OutgoingMessage, SideChannel
+
+__all__ = [
+    "Academy",
+    "ActionMask",
+    "Actions",
+    "Agent",
+    "BufferSensor",
+    "CameraSensor",
+    "EnvironmentParameters",
+    "Episode",
+    "GameError",
+    "GridSensor",
+    "Group",
+    "IncomingMessage",
+    "OutgoingMessage",
+    "RaySensor",
+    "RenderTextureSensor",
+    "Sensor",
+    "SideChannel",
+    "StackingSensor",
+    "VectorSensor",
+    "assert_observes",
+]

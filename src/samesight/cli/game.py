@@ -1,0 +1,61 @@
+"""`samesight game`: run a Python game as a player for any trainer."""
+
+import argparse
+import logging
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from pathlib import Path
+
+from samesight import limits
+from samesight.engine import Academy
+from samesight.engine.academy import GameFactory
+from samesight.engine.hosted import stalled
+from samesight.errors import ConfigError, SamesightError
+from samesight.games.catalog import load_game
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", metavar="ENV", help="game:NAME, python:module:factory or gym:ID")
+    parser.add_argument(
+        "--mlagents-port", type=int, default=5004, metavar="N", help="the trainer's port (default: the Editor's, 5004)"
+    )
+    parser.add_argument("-logFile", "-logfile", dest="log_file", metavar="FILE", help="write all output to this file")
+    parser.add_argument("-nographics", "-batchmode", action="store_true", help="accepted from trainers, and ignored")
+    parser.add_argument("--env-args", nargs=argparse.REMAINDER, default=[], help="the rest is for the game")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not 0 < arguments.mlagents_port < 1 << 16:
+        raise ConfigError(f"--mlagents-port is {arguments.mlagents_port}, but a port lies between 1 and 65535.")
+    if arguments.log_file in (None, "-"):
+        _play(load_game(arguments.env, arguments.env_args), arguments.mlagents_port)
+        return 0
+    with ExitStack() as stack:
+        try:
+            Path(arguments.log_file).parent.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context(open(arguments.log_file, "w", buffering=1, encoding="utf-8"))
+        except OSError as error:
+            raise ConfigError(f"-logFile {arguments.log_file} cannot be written: {error.strerror}.") from error
+        stack.enter_context(redirect_stdout(file))
+        stack.enter_context(redirect_stderr(file))
+        try:
+            _play(load_game(arguments.env, arguments.env_args), arguments.mlagents_port)
+        except Exception as error:
+            # A trainer discards a player's console, so the cause must be in the file too.
+            log.error("%s", error, exc_info=not isinstance(error, SamesightError))
+            raise
+    return 0
+
+
+def _play(factory: GameFactory, port: int) -> None:
+    log.info("Waiting for the trainer on port %d.", port)
+    with Academy.connect(port) as academy:
+        if academy.running:
+            log.info("Connected, with seed %d.", academy.seed)
+            factory(academy)
+        while academy.running:
+            academy.step()
+            if academy.idle_steps > limits.IDLE_STEPS:
+                raise stalled()
+    log.info("The game has ended.")

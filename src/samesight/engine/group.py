@@ -1,0 +1,53 @@
+"""Agents that earn a reward together."""
+
+from collections.abc import Iterable
+
+from samesight.engine.academy import Academy
+from samesight.engine.agent import Agent
+from samesight.engine.lifecycle import Lifecycle
+from samesight.errors import GameError
+
+
+class Group:
+    """Agents that cooperate, for the `poca` trainer. An agent that is removed from the academy leaves its group."""
+
+    def __init__(self, academy: Academy, agents: Iterable[Agent] = ()) -> None:
+        self.id = next(academy._group_ids)
+        self._members: list[Lifecycle] = []
+        for agent in agents:
+            self.add(agent)
+
+    @property
+    def agents(self) -> list[Agent]:
+        return [member.agent for member in self._members]
+
+    def add(self, agent: Agent) -> None:
+        member = agent._lifecycle
+        if member.group is None:
+            member.group = self
+            self._members.append(member)
+        elif member.group is not self:
+            raise GameError(f"An agent of behavior '{agent.behavior}' is in another group. Remove it from that first.")
+
+    def remove(self, agent: Agent) -> None:
+        member = agent._lifecycle
+        if member.group is self:
+            member.group = None
+            self._members.remove(member)
+
+    def add_reward(self, reward: float) -> None:
+        for member in self._members:
+            member.group_reward = member.checked(member.group_reward + float(reward))
+
+    def set_reward(self, reward: float) -> None:
+        """Replace the group reward that each member has earned since its last decision."""
+        for member in self._members:
+            member.group_reward = member.checked(float(reward))
+
+    def end_episode(self) -> None:
+        for agent in self.agents:
+            agent.end_episode()
+
+    def interrupt_episode(self) -> None:
+        for agent in self.agents:
+            agent.interrupt_episode()

@@ -1,0 +1,39 @@
+"""What an agent reports: one record per decision or ending, and a summary per episode."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from samesight.engine.sensor import Frame
+from samesight.specs import Bools
+
+if TYPE_CHECKING:
+    from samesight.engine.agent import Agent
+    from samesight.engine.lifecycle import Lifecycle
+
+
+@dataclass(slots=True)
+class Record:
+    owner: Lifecycle
+    id: int
+    frames: list[Frame]
+    reward: float
+    group_id: int
+    group_reward: float
+    done: bool
+    interrupted: bool
+    forbidden: Bools | None
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """A finished episode of one agent."""
+
+    agent: Agent
+    reward: float
+    group_reward: float
+    steps: int
+    interrupted: bool
+    removed: bool
+    """The agent left the game, or was given another model, so it missed the rest of its group's reward."""
