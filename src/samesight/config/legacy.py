@@ -1,12 +1,14 @@
 """Formats of earlier ML-Agents releases, rewritten as today's."""
 
-from typing import Any
+from collections.abc import Container
+from typing import Any, cast
 
 from samesight.config import spelling
 from samesight.config.behavior import HYPERPARAMETERS
 from samesight.config.curriculum import SAMPLERS
-from samesight.config.places import Block, KeyPath, key_in, locate, message, problem, renamed
-from samesight.config.schema import MemorySettings, NetworkSettings, RunOptions, TrainerSettings
+from samesight.config.places import Block, Key, KeyPath, key_in, locate, message, problem, renamed
+from samesight.config.schema import CompletionCriteria, MemorySettings, NetworkSettings, RunOptions, TrainerSettings
+from samesight.config.tree import Bounds
 
 _ANY_HYPERPARAMETER = {name for section in HYPERPARAMETERS.values() for name in section.model_fields}
 _NETWORK = NetworkSettings.model_fields.keys() - {"memory"}
@@ -21,7 +23,15 @@ _DEFAULTS = ("default", "default_config")
 
 
 def is_flat(tree: Block) -> bool:
-    """Tell whether this is the format from before mid-2020, with names at the top and no blocks under them."""
+    """Tell whether this is a format from before mid-2020, with all of a behavior's keys side by side."""
+    return _names_flat_blocks(tree) or _wraps_flat(tree.get("behaviors"))
+
+
+def _wraps_flat(behaviors: Any) -> bool:
+    return any("trainer" in block for block in _blocks(behaviors).values()) and _names_flat_blocks(behaviors)
+
+
+def _names_flat_blocks(tree: Block) -> bool:
     if tree.keys() & RunOptions.model_fields.keys():
         return False
     blocks = [block for block in tree.values() if isinstance(block, dict)]
@@ -33,10 +43,10 @@ def is_flat(tree: Block) -> bool:
 def modernized(tree: Block, source: str, notes: list[str]) -> Block:
     """Return the tree in today's format. What cannot be recognised is left for the schema to refuse."""
     _refuse_side_files(tree)
-    if is_flat(tree):
+    if _names_flat_blocks(tree):
         today = _from_flat(tree, notes)
-    elif isinstance(listed := tree.get("behaviors"), dict) and _wraps_flat(listed):
-        today = {key: value for key, value in tree.items() if key != "behaviors"} | _from_flat(listed, notes)
+    elif _wraps_flat(tree.get("behaviors")):
+        today = tree | _from_flat(tree["behaviors"], notes)
     else:
         today = tree
     today = _with_environment_parameters(today, notes)
@@ -48,10 +58,6 @@ def modernized(tree: Block, source: str, notes: list[str]) -> Block:
     return _without_removed_keys(today, notes)
 
 
-def _wraps_flat(behaviors: Block) -> bool:
-    return is_flat(behaviors) and any(isinstance(block, dict) and "trainer" in block for block in behaviors.values())
-
-
 def _refuse_side_files(tree: Block) -> None:
     if tree.keys() & {*RunOptions.model_fields, "curriculum", "parameter_randomization"}:
         return
@@ -61,7 +67,7 @@ def _refuse_side_files(tree: Block) -> None:
             if sign in names:
                 raise problem(
                     (key,),
-                    f"this is an old {home.replace('_', ' ')} file, with no trainer settings. Paste it into the trainer "
+                    f"this is an old {home.replace('_', ' ')} file, with no trainer settings. Paste it into the "
                     f"config, indented under `{home}:`, and `samesight inspect CONFIG` prints both in today's form.",
                 )
 
@@ -69,14 +75,14 @@ def _refuse_side_files(tree: Block) -> None:
 def _from_flat(tree: Block, notes: list[str]) -> Block:
     today: Block = {key: value for key, value in tree.items() if key in ("curriculum", "parameter_randomization")}
     default = next((tree[name] for name in _DEFAULTS if isinstance(tree.get(name), dict)), {})
-    behaviors = {}
+    behaviors, bounds = {}, Bounds()
     for name, given in tree.items():
         if name in ("curriculum", "parameter_randomization"):
             continue
         own = tree.get(given, given) if isinstance(given, str) else given or {}  # A name stood for that one's settings.
         if not isinstance(own, dict):
             raise problem((name,), f"this needs indented settings under it, not {spelling.shown(given)}.")
-        flat = {key: value for key, value in default.items() if key not in own} | own
+        flat = bounds.copy(_without(default, own) | own, 0, cast(Key, name).place)
         if name in _DEFAULTS:
             today[renamed(name, "default_settings")] = _nested(flat, name, notes)
         else:
@@ -138,11 +144,13 @@ def _with_environment_parameters(tree: Block, notes: list[str]) -> Block:
     if "curriculum" in tree and isinstance(tree["curriculum"], dict | None):
         for behavior, curriculum in (today.pop("curriculum") or {}).items():
             parameters |= _lessons(curriculum, behavior, (key_in(tree, "curriculum"), behavior))
-    for behavior, settings in _blocks(tree.get("behaviors")).items():
-        if isinstance(settings.get("curriculum", ""), dict | None):
-            today["behaviors"] = today["behaviors"] | {behavior: _without(settings, {"curriculum"})}
-            if settings["curriculum"] is not None:
-                parameters |= _lessons(settings["curriculum"], behavior, (behavior, key_in(settings, "curriculum")))
+    if behaviors := _blocks(tree.get("behaviors")):
+        today["behaviors"] = tree["behaviors"] | {
+            name: _without(own, {"curriculum"}) for name, own in behaviors.items()
+        }
+    for behavior, settings in behaviors.items():
+        if settings.get("curriculum") is not None:
+            parameters |= _lessons(settings["curriculum"], behavior, (behavior, key_in(settings, "curriculum")))
     stated = tree.get("environment_parameters") or {}
     if parameters and isinstance(stated, dict):
         today["environment_parameters"] = parameters | stated
@@ -152,7 +160,7 @@ def _with_environment_parameters(tree: Block, notes: list[str]) -> Block:
 def _lessons(old: Any, behavior: str, path: KeyPath) -> Block:
     if not isinstance(old, dict) or not isinstance(old.get("thresholds"), list) or not _is_block(old, "parameters"):
         raise problem(path, "a curriculum belongs under a parameter's name in environment_parameters.")
-    shared = _without(old, {"thresholds", "parameters"}) | {"behavior": str(behavior)}
+    shared = {key: old[key] for key in old if key in CompletionCriteria.model_fields} | {"behavior": str(behavior)}
     criteria = [shared | {renamed(key_in(old, "thresholds"), "threshold"): value} for value in old["thresholds"]]
     parameters = {}
     for name, values in old["parameters"].items():
@@ -183,7 +191,7 @@ def typed_sampler(given: Block) -> Block:
     return kind | {"sampler_parameters": parameters}
 
 
-def _without(block: Block, keys: set[str]) -> Block:
+def _without(block: Block, keys: Container[str]) -> Block:
     return {key: value for key, value in block.items() if key not in keys}
 
 
@@ -196,6 +204,6 @@ def _without_removed_keys(tree: Block, notes: list[str]) -> Block:
     for section, removed in (("default_settings", in_behavior), ("checkpoint_settings", {"lesson", "save_freq"})):
         if _is_block(tree, section):
             today[section] = cleaned(tree[section], removed)
-    for name, settings in _blocks(tree.get("behaviors")).items():
-        today["behaviors"] = today["behaviors"] | {name: cleaned(settings, in_behavior)}
+    if behaviors := _blocks(tree.get("behaviors")):
+        today["behaviors"] = tree["behaviors"] | {name: cleaned(own, in_behavior) for name, own in behaviors.items()}
     return today

@@ -119,6 +119,8 @@ def _settings(written: Any, source: str, notes: list[str]) -> Block:
     if not isinstance(written, dict):
         raise ConfigError(f"{source} holds {spelling.shown(written)}, not settings. A config starts with `behaviors:`.")
     settings = Conformer(notes).options(legacy.modernized(written, source, notes))
+    if not settings:
+        raise ConfigError(f"{source} holds no settings. A config starts with `behaviors:`.")
     if written.get("behaviors", {}) is None and settings.get("default_settings") is None:
         cause = "no behavior is listed. Indent a behavior's name under this key, and its settings under the name."
         raise ConfigError(message(locate(written, ("behaviors",)), cause))

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 from samesight.config.places import shortened
+from samesight.config.typed_text import INVISIBLE
 
 Warn = Callable[[str], None]
 
@@ -28,7 +29,11 @@ def shown(value: Any) -> str:
 
 def word(value: Any) -> str:
     """Return a value as a lower-case word, for comparing."""
-    return str(value).strip().strip(_QUOTES).lower().replace("-", "_").replace(" ", "_")
+    return re.sub(r"[\s-]", "_", _bare(value))
+
+
+def _bare(value: Any) -> str:
+    return re.sub(f"[{INVISIBLE}]", "", str(value)).strip().strip(_QUOTES).lower()
 
 
 def closest(name: str, choices: Sequence[str]) -> str | None:
@@ -74,7 +79,7 @@ def whole(value: Any, warn: Warn) -> int:
 
 
 def _decimal(value: Any) -> Decimal:
-    written = str(value).strip().strip(_QUOTES).translate(_MINUS).replace("_", "").lower()
+    written = _bare(value).translate(_MINUS).replace("_", "")
     if isinstance(value, str | Real) and len(written) < 100:
         if re.fullmatch("0x[0-9a-f]+", written):
             return Decimal(int(written, 16))

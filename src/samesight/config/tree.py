@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 
 from samesight import limits
-from samesight.config.places import Block, Key, key_in, message, shortened
+from samesight.config.places import Block, Key, message, shortened
 from samesight.errors import ConfigError
 from samesight.text import printable
 
@@ -43,7 +43,7 @@ def _syntax_message(error: MarkedYAMLError, lines: list[str], source: str) -> st
     )
 
 
-class _Bounds:
+class Bounds:
     """Counts values as they are made, so that a hostile file is refused before it is expanded."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ class _Bounds:
 
 
 def from_python(value: Any, place: str) -> Any:
-    return _Bounds().copy(value, 0, place)
+    return Bounds().copy(value, 0, place)
 
 
 class _Builder:
@@ -82,7 +82,7 @@ class _Builder:
 
     def __init__(self, stream: Iterator[Any], source: str, notes: list[str]) -> None:
         self._stream, self._source, self._notes = stream, source, notes
-        self._bounds = _Bounds()
+        self._bounds = Bounds()
         self._anchors: dict[str, Any] = {}
 
     def document(self) -> Any:
@@ -133,6 +133,7 @@ class _Builder:
     def _block(self, depth: int) -> Block:
         own: Block = {}
         merged: Block = {}
+        lines: dict[str, int] = {}
         for event in self._until(events.MappingEndEvent):
             name, anchors = self._value(event, depth), len(self._anchors)
             if not isinstance(name, str):
@@ -143,14 +144,10 @@ class _Builder:
                 merged = _merged(key, value) | merged
                 continue
             if key in own:
-                self._note_duplicate(key_in(own, key), key)
+                self._notes.append(message((key,), f"this key is also on line {lines[key]}. The later one counts."))
                 del own[key]
-            own[key] = value
+            own[key], lines[key] = value, event.start_mark.line + 1
         return {key: value for key, value in merged.items() if key not in own} | own
-
-    def _note_duplicate(self, first: Any, second: Key) -> None:
-        earlier = first.place.removeprefix(f"{self._source}, ")
-        self._notes.append(message((second,), f"this key is also on {earlier}. Only the later one counts."))
 
 
 def _merged(key: Key, value: Any) -> Block:

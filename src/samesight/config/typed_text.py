@@ -11,12 +11,13 @@ from samesight.text import printable
 
 TAB_WIDTHS = (4, 2, 8)
 
-_INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff"
-_BLANK = rf"(?:[^\S\n]|[{_INVISIBLE}])"
+INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff"
+_BLANK = rf"(?:[^\S\n]|[{INVISIBLE}])"
 # Only blanks that shape the file are touched. Inside a name or a path they may be meant.
 _BLANKS = re.compile(rf"{_BLANK}+")
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_TIGHT_COLON = re.compile(r"^([ \t]*(?!game:|gym:)\w\w+)(?:\uff1a *|:(?=[\w.+-]+ *(?:#.*)?$))", re.MULTILINE)
+_TIGHT_COLON = re.compile(r"^([ \t]*(?!game:|gym:)\w\w+):(?=[\w.+-]+ *(?:#.*)?$)", re.MULTILINE)
+_WIDE_COLON = re.compile(r"^([ \t]*(?:- )?\w+)\uff1a", re.MULTILINE)
 _QUOTED_PATH = re.compile(r'((?:_path|results_dir): +)"([^"\n]*)"')
 _DUMPED_ESCAPE = re.compile(r"\\(?:\\|x[0-9A-F]{2}|u[0-9A-Fa-f]{4}|U000[0-9A-F]{5})")
 # Harmless in a comment, where another code page leaves them, but a parser refuses them or takes them for line ends.
@@ -50,7 +51,7 @@ def mended(text: str) -> str:
     text = re.sub(r"\r{1,2}\n|\r", "\n", text.rstrip("\x00\x1a"))
     text = _BLANKS.sub(_plain_blanks, text)
     text = _COMMENT_LINE.sub("", text)
-    text = _TIGHT_COLON.sub(r"\1: ", text)
+    text = _TIGHT_COLON.sub(r"\1: ", _WIDE_COLON.sub(r"\1: ", text))
     text = _QUOTED_PATH.sub(_literal_backslashes, text)
     return _CONTROL.sub("\ufffd", text)
 
@@ -59,7 +60,7 @@ def _plain_blanks(run: re.Match[str]) -> str:
     before, after = run.string[max(run.start() - 1, 0) : run.start()], run.string[run.end() : run.end() + 1]
     if after in "\n":
         return ""
-    visible = re.sub(f"[{_INVISIBLE}\f]", "", run[0])
+    visible = re.sub(f"[{INVISIBLE}\f]", "", run[0])
     if before in "\n":
         return re.sub("[^\t]", " ", visible.replace("\u3000", "  "))
     if before in ":-,[{\uff1a" or after in ":#,]}":

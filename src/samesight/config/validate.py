@@ -66,11 +66,18 @@ def doubts(options: RunOptions, tree: Block) -> list[str]:
     """Return a warning for each setting that is valid, but hardly does what its author meant."""
     notes = []
     listed = [(("behaviors", name), settings) for name, settings in options.behaviors.items()]
-    for path, settings in [(("default_settings",), options.default_settings), *listed]:
+    defaults = options.default_settings
+    for path, settings in [(("default_settings",), defaults), *listed]:
         if settings and (sizes := settings.hyperparameters).buffer_size < sizes.batch_size:
             effect = "The buffer cannot hold one batch" if isinstance(sizes, SACSettings) else "Batches will be smaller"
             cause = f"{sizes.buffer_size} is below batch_size, {sizes.batch_size}. {effect}; raise buffer_size."
             notes.append(message(locate(tree, (*path, "hyperparameters", "buffer_size")), cause))
+        if settings and defaults and (lacking := defaults.reward_signals.keys() - settings.reward_signals.keys()):
+            cause = (
+                f"today's format would add {', '.join(sorted(lacking))} from default_settings to these signals. "
+                "If you save the converted config, remove default_settings from it."
+            )
+            notes.append(message(locate(tree, (*path, "reward_signals")), cause))
     for name, parameter in options.environment_parameters.items():
         for index, lesson in enumerate(parameter.curriculum):
             if (criteria := lesson.completion_criteria) is None:
@@ -78,7 +85,7 @@ def doubts(options: RunOptions, tree: Block) -> list[str]:
             at = ("environment_parameters", name, "curriculum", index, "completion_criteria")
             if index == len(parameter.curriculum) - 1:
                 notes.append(message(locate(tree, at), "the last lesson never ends, so these are ignored."))
-            elif options.default_settings is None and criteria.behavior not in options.behaviors:
+            elif defaults is None and criteria.behavior not in options.behaviors:
                 cause = f"'{criteria.behavior}' is not under `behaviors:`, so this lesson will never end."
                 notes.append(message(locate(tree, (*at, "behavior")), cause))
     return notes
