@@ -84,6 +84,8 @@ def test_encodings_and_line_ends_change_nothing(load, encoding, line_end):
         ("max_steps", "Max-\u200bSteps"),
         ("-9.5", "\u22129.5"),
         ("true", "\u201ctrue\u201d"),
+        ("ppo", "\uff50\uff50\uff4f"),
+        ("default_settings", "```yaml\ndefault_settings"),
         ("default_settings", "---\ndefault_settings"),
         ("first\n", "first\n---\n\x1a"),
     ],
@@ -145,6 +147,10 @@ def test_names_stay_as_they_were_written(load):
     options = load("behaviors:\n  On: {}\n  007: {}\n  走\u3000者: {}\ncheckpoint_settings:\n  run_id: 1.10\n")
     assert list(options.behaviors) == ["On", "007", "走\u3000者"]
     assert options.checkpoint_settings.run_id == "1.10"
+
+
+def test_a_behavior_is_found_however_its_accents_are_encoded(load):
+    assert load(CLEAN.replace("Runner", "La\u0308ufer")).settings_for("L\u00e4ufer").summary_freq == 10000
 
 
 def test_a_name_in_a_local_code_page_is_not_guessed(refusal):

@@ -201,7 +201,7 @@ class Conformer:
         try:
             return spelling.choice(given, list(HYPERPARAMETERS))
         except ValueError as error:
-            cause = f"{error} Trainer plug-ins are not supported."
+            cause = f"{error} Trainer plug-ins are not supported." if given else str(error)
             raise problem((*path, key_in(behavior, "trainer_type")), cause) from None
 
     def _signals(self, given: Any, path: KeyPath) -> Block:

@@ -74,7 +74,7 @@ def _refuse_side_files(tree: Block) -> None:
 
 def _from_flat(tree: Block, notes: list[str]) -> Block:
     today: Block = {key: value for key, value in tree.items() if key in ("curriculum", "parameter_randomization")}
-    default = next((tree[name] for name in _DEFAULTS if isinstance(tree.get(name), dict)), {})
+    default: Block = next((tree[name] for name in _DEFAULTS if isinstance(tree.get(name), dict)), {})
     behaviors, bounds = {}, Bounds()
     for name, given in tree.items():
         if name in ("curriculum", "parameter_randomization"):

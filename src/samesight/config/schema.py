@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import PureWindowsPath
 from typing import Annotated, Self
+from unicodedata import normalize
 
 from pydantic import Field, field_validator, model_validator
 
@@ -151,8 +152,9 @@ class RunOptions(Section):
 
     def settings_for(self, behavior: str, in_game: Iterable[str] = ()) -> TrainerSettings:
         """Return a behavior's settings. `in_game` names the game's other behaviors, for the error."""
-        if behavior in self.behaviors:
-            return self.behaviors[behavior]
+        for name in (behavior, normalize("NFC", behavior), normalize("NFD", behavior)):  # Accents have two encodings.
+            if name in self.behaviors:
+                return self.behaviors[name]
         if self.default_settings is not None:
             return self.default_settings.model_copy(deep=True)
         raise ConfigError(

@@ -7,6 +7,7 @@ from decimal import Decimal
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 from samesight.config.places import shortened
 from samesight.config.typed_text import INVISIBLE
@@ -29,7 +30,7 @@ def shown(value: Any) -> str:
 
 def word(value: Any) -> str:
     """Return a value as a lower-case word, for comparing."""
-    return re.sub(r"[\s-]", "_", _bare(value))
+    return re.sub(r"[\s-]", "_", normalize("NFKC", _bare(value)))
 
 
 def _bare(value: Any) -> str:

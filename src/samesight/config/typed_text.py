@@ -15,7 +15,7 @@ INVISIBLE = "\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff"
 _BLANK = rf"(?:[^\S\n]|[{INVISIBLE}])"
 # Only blanks that shape the file are touched. Inside a name or a path they may be meant.
 _BLANKS = re.compile(rf"{_BLANK}+")
-_COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_COMMENT_OR_FENCE = re.compile(r"^[ \t]*(?:#.*|```\w*$)", re.MULTILINE)  # Fences come along from Markdown.
 _TIGHT_COLON = re.compile(r"^([ \t]*(?!game:|gym:)\w\w+):(?=[\w.+-]+ *(?:#.*)?$)", re.MULTILINE)
 _WIDE_COLON = re.compile(r"^([ \t]*(?:- )?\w+)\uff1a", re.MULTILINE)
 _QUOTED_PATH = re.compile(r'((?:_path|results_dir): +)"([^"\n]*)"')
@@ -50,7 +50,7 @@ def mended(text: str) -> str:
     """Undo what editors, web pages and habits do to YAML. Tabs in the indentation stay."""
     text = re.sub(r"\r{1,2}\n|\r", "\n", text.rstrip("\x00\x1a"))
     text = _BLANKS.sub(_plain_blanks, text)
-    text = _COMMENT_LINE.sub("", text)
+    text = _COMMENT_OR_FENCE.sub("", text)
     text = _TIGHT_COLON.sub(r"\1: ", _WIDE_COLON.sub(r"\1: ", text))
     text = _QUOTED_PATH.sub(_literal_backslashes, text)
     return _CONTROL.sub("\ufffd", text)
