@@ -1,6 +1,7 @@
 """PNG files as Unity sends them: several back to back, each holding up to three channels."""
 
 import io
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -60,17 +61,20 @@ def decode(file: bytes) -> Planes:
         )
     compressed = _pixel_data(file)
     depth, colour_type, _, _, interlaced = file[24:29]
+    usual = depth == 8 and colour_type in _MODES and not interlaced
     try:
-        if depth == 8 and colour_type in _MODES and not interlaced:
-            # Going straight to Pillow's decoder skips a file reader that costs more than a small image does.
-            mode = _MODES[colour_type]
-            image = Image.frombytes(mode, (width, height), compressed, "zip", mode)
-        else:
-            image = _open_unusual(file)
-    except (OSError, ValueError, SyntaxError, struct.error, IndexError) as error:
+        # Going straight to Pillow's decoder skips a file reader that costs more than a small image does.
+        mode = _MODES.get(colour_type, "P")
+        image = Image.frombytes(mode, (width, height), compressed, "zip", mode) if usual else _open_unusual(file)
+        planes = np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1).transpose(2, 0, 1).copy()
+        # Pillow leaves missing rows black, with no error.
+        if not (usual and planes[:, -1].any()):
+            needed = height * (1 + math.ceil(width * len(mode) * depth / 8))
+            if len(zlib.decompressobj().decompress(compressed, needed)) < needed:
+                raise ValueError("rows are missing")
+    except (OSError, ValueError, SyntaxError, IndexError, struct.error, zlib.error) as error:
         raise ObservationError(f"its PNG cannot be decoded ({error}). {_CURE}") from None
-    planes = b"".join([image.tobytes("raw", band) for band in image.getbands()])
-    return np.frombuffer(planes, np.uint8).reshape(-1, height, width)
+    return planes
 
 
 def _chunks(data: bytes, file_start: int) -> Iterator[tuple[bytes, int, int]]:

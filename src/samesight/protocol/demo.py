@@ -78,7 +78,7 @@ class Demo:
     spec: BehaviorSpec
     observations: list[RecordedSensor] = field(repr=False)
     actions: ActionTuple = field(repr=False)
-    """What was done after each record's observation. Zeros where `has_action` is false."""
+    """What was done after each record's observation. Where `has_action` is false it can be outside its branch."""
     has_action: Bools = field(repr=False)
     """Record i holds a real decision, and record i + 1 is its outcome."""
     rewards: Floats = field(repr=False)
@@ -190,7 +190,7 @@ def _read(path: Path, file: DemoFile, flags: OrderFlags, package_version: str) -
     rows = []
     for pair in chain([first], pairs):
         info, action = pair.agent_info, stored_action(pair.action_info, declared)
-        mask = bytes(info.action_mask[:])
+        mask = b"" if info.done else bytes(info.action_mask[:])
         rows.append((info.observations[:], info.reward, info.done, info.max_step_reached, info.id, mask, action))
     messages, rewards, done, interrupted, ids, masks, stored = zip(*rows, strict=True)
 
@@ -240,7 +240,7 @@ def _losses(demo: Demo, declared_records: int, invalid_actions: int) -> Iterator
         cause = f"is cut off: it declares {declared_records} records" if declared_records else "was never closed"
         yield f"it {cause}. Using the {len(demo)} that are whole."
     if invalid_actions:
-        yield f"leaving out {invalid_actions} actions that are outside their branch or not finite. Check Heuristic()."
+        yield f"{invalid_actions} actions are outside their branch or not finite, and are not used. Check Heuristic()."
 
 
 def _doubts(demo: Demo, flags: OrderFlags) -> Iterator[str]:

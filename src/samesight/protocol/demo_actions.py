@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +43,7 @@ def pair_actions(
     # That left their last record without one.
     already_moved = agent_id[0] < 0 and present[:-1].all() and not present[-1]
     if not already_moved:
-        present, continuous, discrete = (np.roll(array, -1, axis=0) for array in (present, continuous, discrete))
+        present, continuous, discrete = map(_moved_up, (present, continuous, discrete))
     # A disabled agent leaves no terminal record and returns under a new id. Old packages changed the id at the end.
     carries_on = np.append((agent_id[1:] == agent_id[:-1]) | done[1:], False)
     decided = present & ~done & carries_on
@@ -53,9 +54,13 @@ def pair_actions(
         branches = _guess_branches(discrete[usable], mask_size)
     usable &= (discrete < branches).all(1)
     has_action = decided & usable
-    continuous[~has_action] = discrete[~has_action] = 0
+    continuous[~np.isfinite(continuous)] = discrete[~(np.abs(discrete) < 2**31)] = 0
     spec = ActionSpec(continuous.shape[1], branches)
     return PairedActions(spec, ActionTuple(continuous, discrete), has_action, int((decided & ~usable).sum()))
+
+
+def _moved_up(rows: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([rows[1:], np.zeros_like(rows[:1])])
 
 
 def _as_arrays(
