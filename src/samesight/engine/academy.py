@@ -125,7 +125,7 @@ class Academy:
         if joining.recorder is not None:
             self._recorders.append(joining.recorder)
         if self._started:
-            joining.restart()
+            joining.begin_episode()  # As in Unity, an agent that comes back keeps its step count.
         return agent
 
     def remove(self, agent: Agent) -> None:

@@ -130,9 +130,12 @@ class Lifecycle:
         self.academy._episode_ended(episode)
 
     def restart(self) -> None:
+        self.step_count = 0
+        self.begin_episode()
+
+    def begin_episode(self) -> None:
         self.memory = None
         self.mask._clear()
-        self.step_count = 0
         self.running_hook = "on_episode_begin"
         try:
             self.agent.on_episode_begin()

@@ -7,14 +7,13 @@ from samesight.engine.actions import Actions
 from samesight.engine.encoding import encode_record, sensor_encoders
 from samesight.engine.records import Record
 from samesight.engine.sensor import Sensor
+from samesight.protocol.demo_writer import DemoWriter
 from samesight.protocol.messages_pb2 import AgentInfoProto
 from samesight.specs import ActionSpec
 
 
 class Recorder:
     def __init__(self, path: str | PathLike[str], name: str, actions: ActionSpec, sensors: Sequence[Sensor]) -> None:
-        from samesight.protocol.demo_writer import DemoWriter
-
         self._writer: DemoWriter | None = DemoWriter(path, name, actions)
         self._encoders = sensor_encoders(sensors)
 

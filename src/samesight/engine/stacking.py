@@ -15,7 +15,7 @@ class StackingSensor(Sensor):
     """
 
     def __init__(self, sensor: Sensor, size: int) -> None:
-        if size < 1 or len(sensor.shape) == 2:
+        if size < 1 or (size > 1 and len(sensor.shape) == 2):
             raise GameError(
                 f"Sensor '{sensor.name}' of shape {sensor.shape} cannot be stacked {size} times. "
                 "Only vectors and images can be stacked, at least once."
