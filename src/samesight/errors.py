@@ -25,6 +25,10 @@ class ModelError(InputError):
     """An ONNX file cannot be read, or does not fit the behavior."""
 
 
+class MisfitError(ModelError):
+    """A model was made for other sensors or actions than the agent has."""
+
+
 class CheckpointError(InputError):
     """A checkpoint or results folder cannot be read, or does not fit the behavior."""
 

@@ -17,3 +17,5 @@ RECORDING_RECORDS = 5_000_000
 RECORDING_VALUES = 256 * MIB  # Of all its actions, and of all its masks.
 MODEL_BYTES = 2047 * MIB  # What a protobuf file can hold.
 IDLE_STEPS = 100_000  # Steps of a Python game in which no agent asks for a decision.
+PLAY_EPISODE_STEPS = 100_000  # `play` stops waiting for an episode that never ends.
+PLAY_ROLE_STEPS = 200  # How long `play` waits for a behavior that the model fits to appear.

@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 
 from samesight.model.graph import tensor
 from samesight.model.interface import Shape, sensor_inputs
+from samesight.observations.order import order_matters, reread
 from samesight.specs import Floats
 
 # An operator, the constant that is its second input (if it has one), and its attributes.
@@ -23,15 +24,11 @@ class Mend:
     summary: str
     apply: Callable[[Floats], Floats]
     """From a batch as Unity feeds it to the batch that the network learned on."""
+    undo: Callable[[Floats], Floats]
     steps: Callable[[Shape], list[Step]]
 
     def suits(self, shape: Shape) -> bool:
-        return order_matters(shape) if self in ORDER_MENDS else len(shape) == self.rank
-
-
-def order_matters(shape: Shape) -> bool:
-    """With one channel or one pixel, channels-first and channels-last are the same floats."""
-    return len(shape) == 3 and shape[0] > 1 and shape[1] * shape[2] > 1
+        return len(shape) == self.rank and (self not in ORDER_MENDS or order_matters(shape))
 
 
 def _transpose(*perm: int) -> Step:
@@ -42,25 +39,55 @@ def _reshape(*shape: int) -> Step:
     return "Reshape", [-1, *shape], {}
 
 
+def _scrambled(images: Floats) -> Floats:
+    return reread(images, "hwc", "chw")
+
+
+def _unscrambled(images: Floats) -> Floats:
+    return reread(images, "chw", "hwc")
+
+
+def scrambled(images: Floats, times: int) -> Floats:
+    """Misread channels-last floats as channels-first once (1), not at all (0), or make the opposite mistake (-1)."""
+    return _scrambled(images) if times > 0 else _unscrambled(images) if times < 0 else images
+
+
+def _flipped(images: Floats) -> Floats:
+    return images[:, :, ::-1]
+
+
+def as_barracuda_fills(buffers: Floats) -> Floats:
+    """Packages 1.9 to 2.3 write a buffer's floats down the columns of [entities, features], not along the rows."""
+    agents, entities, features = buffers.shape
+    return buffers.reshape(agents, features, entities).transpose(0, 2, 1)
+
+
+def _from_barracuda(filled: Floats) -> Floats:
+    return filled.transpose(0, 2, 1).reshape(filled.shape)
+
+
 CHANNEL_ORDER = Mend(
     "channel-order",
     3,
     "trained on channels-last floats that were read as channels-first",
-    lambda x: x.transpose(0, 2, 3, 1).reshape(x.shape),
+    _scrambled,
+    _unscrambled,
     lambda shape: [_transpose(0, 2, 3, 1), _reshape(*shape)],
 )
 CHANNEL_ORDER_INVERSE = Mend(
     "channel-order-inverse",
     3,
     "trained on channels-first floats that were read as channels-last",
-    lambda x: x.reshape(len(x), *x.shape[2:], x.shape[1]).transpose(0, 3, 1, 2),
+    _unscrambled,
+    _scrambled,
     lambda shape: [_reshape(*shape[1:], shape[0]), _transpose(0, 3, 1, 2)],
 )
 FLIPPED_ROWS = Mend(
     "flipped-rows",
     3,
     "trained on images that were upside down",
-    lambda x: x[:, :, ::-1],
+    _flipped,
+    _flipped,
     lambda shape: [("Gather", np.arange(shape[1])[::-1], {"axis": 2})],
 )
 ONE_TAG_GRID = Mend(
@@ -68,20 +95,23 @@ ONE_TAG_GRID = Mend(
     3,
     "trained on a one-tag PNG grid at a third of its value",
     lambda x: x / np.float32(3),
+    lambda x: x * np.float32(3),
     lambda shape: [("Div", 3.0, {})],
 )
 BUFFER_FOR_BARRACUDA = Mend(
     "buffer-for-barracuda",
     2,
     "a buffer input made for package 3.0 or later, to run on 1.9 to 2.3",
-    lambda x: x.transpose(0, 2, 1).reshape(x.shape),
+    _from_barracuda,
+    as_barracuda_fills,
     lambda shape: [_transpose(0, 2, 1), _reshape(*shape)],
 )
 BUFFER_FOR_SENTIS = Mend(
     "buffer-for-sentis",
     2,
     "a buffer input made for package 1.9 to 2.3, to run on 3.0 or later",
-    lambda x: x.reshape(len(x), x.shape[2], x.shape[1]).transpose(0, 2, 1),
+    as_barracuda_fills,
+    _from_barracuda,
     lambda shape: [_reshape(shape[1], shape[0]), _transpose(0, 2, 1)],
 )
 ORDER_MENDS = (CHANNEL_ORDER, CHANNEL_ORDER_INVERSE)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from samesight.errors import ModelError
+from samesight.errors import MisfitError, ModelError
 from samesight.model.chance import NOISE_INPUT, seeded, without_sampling
 from samesight.model.file import load_model
 from samesight.model.interface import Interface
-from samesight.model.mends import BUFFER_FOR_SENTIS, expects_barracuda
+from samesight.model.mends import as_barracuda_fills, expects_barracuda
 from samesight.model.session import Session, Tensors, declared_shape, graph_inputs
 from samesight.specs import ActionTuple, BehaviorSpec, Bools, Floats, Observations, as_floats
 
@@ -57,7 +57,7 @@ class OnnxPolicy:
     def check_fits(self, spec: BehaviorSpec) -> None:
         """Refuse an agent with other sensors or actions. A version 2 file also learns its branch sizes here."""
         if misfits := self.interface.misfits(spec):
-            raise ModelError(
+            raise MisfitError(
                 f"{self.label} does not fit the agent. {' '.join(misfits)} "
                 "Use a model that was trained with these sensors and Behavior Parameters."
             )
@@ -86,7 +86,7 @@ class OnnxPolicy:
         feed: Tensors = {}
         names = self.interface.input_names([batch.shape[1:] for batch in observations])
         for name, batch in zip(names, observations, strict=True):
-            values = BUFFER_FOR_SENTIS.apply(batch) if name in self._barracuda else as_floats(batch)
+            values = as_barracuda_fills(batch) if name in self._barracuda else as_floats(batch)
             feed[name] = np.concatenate([feed[name], values], axis=1) if name in feed else values
         if "action_masks" in self._inputs:
             feed["action_masks"] = np.ones((agents, *self._inputs["action_masks"])) if forbidden is None else ~forbidden

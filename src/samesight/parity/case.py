@@ -1,0 +1,101 @@
+"""All the evidence about one model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from samesight.model import mends
+from samesight.model.mends import Mend
+from samesight.model.metadata import ModelMetadata, read_repairs
+from samesight.model.runner import OnnxPolicy
+from samesight.observations.order import LAST_SCRAMBLING_PACKAGE, ORDER_WORDS, parse_version
+from samesight.observations.reading import Reading
+from samesight.parity.findings import command_line
+from samesight.parity.recording import Recording, Sighting
+from samesight.parity.replay import Replay
+from samesight.parity.trial import Build
+from samesight.playback.tally import standard_error
+
+FIRST_SENTIS_PACKAGE = (3, 0, 0)
+MIN_RECORDED_EPISODES = 5
+
+
+def uses_sentis(package_version: str | None) -> bool | None:
+    version = parse_version(package_version or "")
+    return None if version is None else version >= FIRST_SENTIS_PACKAGE
+
+
+def is_fixed(package_version: str) -> bool:
+    """Later than the packages that scramble. Within those the version proves nothing, because people patch them."""
+    return (parse_version(package_version) or ()) > LAST_SCRAMBLING_PACKAGE
+
+
+@dataclass(frozen=True)
+class Case:
+    path: Path
+    policy: OnnxPolicy
+    metadata: ModelMetadata | None
+    trained_with: str | None
+    recording: Recording | None
+    build: Build | None
+
+    @property
+    def replay(self) -> Replay:
+        return self.recording.replay if self.recording else Replay()
+
+    def trained_reading(self, name: str) -> Reading | None:
+        return self.metadata.reading_of(name) if self.metadata else None
+
+    def mends_on(self, name: str) -> list[Mend]:
+        """What was put in front of an input after training. Our own networks may hold such nodes from the start."""
+        if self.trained_reading(name) is None:
+            return mends.mends_in_graph(self.policy.model, name)
+        return [mends.MENDS[each] for each in read_repairs(self.policy.model).get(name, ()) if each in mends.MENDS]
+
+    def sighting(self, name: str) -> Sighting | None:
+        """The build speaks first. A recording can tell what the build's pictures cannot."""
+        recorded = self.recording.sightings.get(name) if self.recording else None
+        reading = self.build.readings.get(name) if self.build else None
+        if self.build is None or reading is None:
+            return recorded
+        if reading.png:
+            return Sighting(reading, reading.order, "The build sends this sensor as PNG, which no package scrambles.")
+        if reading.confirmed or is_fixed(self.build.package_version):
+            return Sighting(reading, reading.order, f"The build sends {ORDER_WORDS[reading.order]}: {reading.reason}.")
+        if recorded and recorded.order and not recorded.reading.png:
+            return Sighting(reading, recorded.order, f"{recorded.evidence} It is taken to come from this build.")
+        unsure = f"The build's pictures do not show their order, and its package {self.build.package_version} may be patched."
+        return Sighting(reading, None, unsure)
+
+    def keeps_its_return(self) -> bool | None:
+        """Whether a recording of this very file earns what training did, or None if that is not known."""
+        trained = self.metadata.mean_return if self.metadata else None
+        if trained is None or self.recording is None or not self.replay.of_this_file:
+            return None
+        returns = self.recording.returns
+        if len(returns) < MIN_RECORDED_EPISODES:
+            return None
+        shortfall, tolerance = trained - fmean(returns), 0.1 * abs(trained)
+        if shortfall <= tolerance:
+            return True
+        return False if shortfall > tolerance + 3 * standard_error(returns) else None
+
+    @property
+    def return_evidence(self) -> str:
+        assert self.recording and self.metadata
+        returns = self.recording.returns
+        return (
+            f"It earns {fmean(returns):.3f} +/- {standard_error(returns):.3f} in the recording, "
+            f"and earned {self.metadata.mean_return:.3f} in training."
+        )
+
+    def how_to_record(self) -> str:
+        return (
+            "Record the model playing. In Unity, add a Demonstration Recorder to the agent and tick Record. In Behavior "
+            "Parameters set Model to this file and Behavior Type to Inference Only, and tick Deterministic Inference. "
+            "Play for a minute with no trainer running. The file lands in Assets/Demonstrations. Then run: "
+            + command_line("check", self.path, "RECORDING.demo")
+        )
+
+    def how_to_play(self) -> str:
+        return f"Play it on a build of the game under each order: {command_line('check', self.path, '--env', 'BUILD')}"

@@ -1,0 +1,163 @@
+"""Was this input trained on the channel order that Unity feeds it?
+
+Unity always feeds true order, so the only question is what training saw. It is counted in scramblings of the true
+image: 1 where channels-last floats were read as channels-first, -1 for the opposite mistake, and 0 for none.
+How a build sends its floats today is another question, which bears on this one only where the code below says so.
+"""
+
+from dataclasses import dataclass, replace
+
+from samesight.model import mends
+from samesight.observations.order import ORDER_WORDS, parse_version
+from samesight.observations.reading import Reading
+from samesight.parity.case import Case, is_fixed, uses_sentis
+from samesight.parity.findings import Finding, command_line, repair_command
+
+CAUSE = mends.CHANNEL_ORDER.name
+_FIRST_TORCH_OF_MLAGENTS_1 = (1, 13, 0)
+
+
+@dataclass(frozen=True)
+class _Answer:
+    trained_on: int | None
+    evidence: tuple[str, ...]
+    advice: tuple[str, ...] = ()
+
+    def doubted(self, evidence: str, *advice: str) -> "_Answer":
+        return _Answer(None, (*self.evidence, evidence), advice)
+
+
+def judge_channel_order(case: Case, name: str) -> Finding:
+    made = case.mends_on(name)
+    mended = made.count(mends.CHANNEL_ORDER) - made.count(mends.CHANNEL_ORDER_INVERSE)
+    answer = _by_playing(case, name, mended)
+    if answer is None:
+        reading = case.trained_reading(name)
+        answer = _by_metadata(case, name, reading, mended) if reading else _by_history(case, name, mended)
+        if case.build:
+            answer = replace(answer, evidence=(*answer.evidence, f"{case.build.evidence} That settles nothing."))
+    evidence = (*answer.evidence, *["The file has a channel-order mend on this input."] * bool(mended))
+    if answer.trained_on is None:
+        summary = "Cannot tell whether it was trained on true or on scrambled images."
+        return Finding("unknown", CAUSE, name, summary, evidence, answer.advice)
+    if answer.trained_on == mended:
+        return Finding(
+            "ok", CAUSE, name, "It gets its channels in the order it was trained on.", evidence, answer.advice
+        )
+    if mended:
+        summary = "Its channel-order mend scrambles images that the network could read without it."
+        return Finding("fault", CAUSE, name, summary, evidence, ("Go back to the file from before the repair.",))
+    summary = "It was trained on scrambled images, and Unity feeds it true ones."
+    fix = mends.CHANNEL_ORDER if answer.trained_on > 0 else mends.CHANNEL_ORDER_INVERSE
+    return Finding("fault", CAUSE, name, summary, evidence, answer.advice, repair_command(case.path, fix.name, name))
+
+
+def _by_playing(case: Case, name: str, mended: int) -> _Answer | None:
+    """The returns show what the model wants of the floats as we read them. The build's order makes that absolute."""
+    sighting = case.sighting(name)
+    if case.build is None or name not in case.build.wants or sighting is None or sighting.order is None:
+        return None
+    misread = _misreading(sighting.reading, sighting.order)
+    return _Answer(mended + misread + case.build.wants[name], (sighting.evidence, case.build.evidence))
+
+
+def _misreading(reading: Reading, true_order: str) -> int:
+    return 0 if reading.order == true_order else 1 if reading.order == "chw" else -1
+
+
+def _by_metadata(case: Case, name: str, reading: Reading, mended: int) -> _Answer:
+    """Our own trainer wrote down how it read the sensor. That leaves only whether it was right."""
+    assert case.metadata is not None
+    package = case.metadata.package_version
+    how = "as PNG" if reading.png else ORDER_WORDS[reading.order]
+    told = f"Training read it {how}: {reading.reason.rstrip('.')}."
+    if reading.source in ("format", "pictures"):
+        return _Answer(0, (told,))
+    sighting = case.sighting(name)
+    if sighting is None or sighting.order is None or sighting.reading.png:
+        evidence = (f"{told} The pictures did not confirm that.", *([sighting.evidence] if sighting else []))
+        trusted = (reading.source == "flag" or is_fixed(package)) and not mended
+        return _Answer(0, evidence) if trusted else _Answer(None, evidence, (case.how_to_record(),))
+    answer = _Answer(_misreading(reading, sighting.order), (told, sighting.evidence))
+    kept = case.keeps_its_return()
+    if answer.trained_on == mended:
+        return answer.doubted(case.return_evidence, case.how_to_play()) if kept is False else answer
+    same_build = f"Check again with a recording or a build of the package that it was trained with, {package}."
+    if kept:
+        return answer.doubted(f"{case.return_evidence} So the package may have changed since.", same_build)
+    if kept is False:
+        return replace(answer, evidence=(*answer.evidence, case.return_evidence))
+    # An upgrade also turns channels-last into channels-first, and harms nothing.
+    same_package = case.build is not None and case.build.package_version == package
+    if sighting.order == "chw" and not (same_package or case.replay.of_this_file):
+        return answer.doubted(
+            "Either the package was patched before training, or upgraded after it.", case.how_to_record()
+        )
+    return replace(answer, advice=("This holds if the package has not been upgraded or patched since training.",))
+
+
+def _by_history(case: Case, name: str, mended: int) -> _Answer:
+    """Unity's trainer reads floats in the declared order, so what it saw depends on the package and on compression."""
+    package, sighting = case.trained_with, case.sighting(name)
+    seen = (sighting.evidence,) if sighting else ()
+    if package is not None and (is_fixed(package) or not uses_sentis(package)):
+        return _Answer(0, (f"It was trained with package {package}, which sends images in the order it declares.",))
+    if package is None and case.policy.interface.version == 2:
+        return _Answer(0, ("It is a version 2 model, from before the packages that scramble.",))
+    if package is None and sighting and sighting.before_package_3 and _from_old_trainer(case):
+        return _Answer(0, (*seen, "The file too is older than the packages that scramble."))
+    if sighting and sighting.reading.png and not mended:
+        answer = _Answer(0, seen, ("This holds if the sensor's Compression was PNG in training too.",))
+    elif package is not None:
+        sent = f"It was trained with package {package}, whose uncompressed images Unity's trainer reads scrambled."
+        caveat = (
+            "This holds if the sensor's Compression was None in training and the package was not patched. If it was PNG, "
+            "the default for cameras, the model is sound and the mend would break it. --env tests the model itself."
+        )
+        answer = _Answer(1, (sent, *seen), (caveat,) * (not mended))
+    else:
+        return _Answer(
+            None, _unknown_history(case, seen), _ways_to_learn_history(case, sighting is None or bool(sighting.order))
+        )
+    if _responds_to_the_other(case, name, answer.trained_on or 0, mended):
+        return answer.doubted("Yet on the recorded pictures it responds more to the other order.", case.how_to_play())
+    return answer
+
+
+def _from_old_trainer(case: Case) -> bool:
+    model = case.policy.model
+    version = parse_version(model.producer_version)
+    return model.producer_name == "pytorch" and version is not None and version < _FIRST_TORCH_OF_MLAGENTS_1
+
+
+def _unknown_history(case: Case, seen: tuple[str, ...]) -> tuple[str, ...]:
+    risk = "Packages 3.0.0-exp.1 to 4.0.0 scramble uncompressed images for Unity's trainer. The file names no package."
+    today = [f"{line} That is the game today, which may not be the one it was trained on." for line in seen]
+    old = ["The exporter is older than those packages, so it is probably sound."] * _from_old_trainer(case)
+    return (risk, *(seen if case.build else today), *old)
+
+
+def _ways_to_learn_history(case: Case, order_known: bool) -> tuple[str, ...]:
+    by_version = (
+        "Name the version of com.unity.ml-agents that it was trained with (Package Manager, or the training log): "
+        + command_line("check", case.path, "--trained-with", "VERSION")
+    )
+    if case.build is None:
+        return (
+            by_version,
+            case.how_to_play(),
+            *[f"To test for other faults too: {case.how_to_record()}"] * (not case.replay.stories),
+        )
+    if not order_known:
+        return by_version, f"{case.how_to_record()} --env BUILD"
+    return (
+        by_version,
+        "Give the model more episodes with --episodes. One that has not learned to use the image shows nothing.",
+    )
+
+
+def _responds_to_the_other(case: Case, name: str, trained_on: int, mended: int) -> bool:
+    """A network responds most to images like those it learned on. That is too weak for a verdict, but can stop one."""
+    strength = case.recording.responsiveness.get(name, {}) if case.recording else {}
+    expected, other = strength.get(trained_on - mended), strength.get(1 - trained_on - mended)
+    return expected is not None and other is not None and other > max(1.2 * expected, expected + 0.15)

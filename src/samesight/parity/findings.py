@@ -1,0 +1,63 @@
+"""What `check` answers."""
+
+import os
+import shlex
+import subprocess
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+Status = Literal["ok", "note", "unknown", "fault"]
+Verdict = Literal["pass", "fault", "unknown"]
+
+FORMAT_VERSION = 1
+_EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "fault": 1, "unknown": 3}
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    cause: str
+    """loading, side-files, fit, channel-order, flipped-rows, one-tag-grid, buffer-family or return."""
+    input: str | None
+    summary: str
+    evidence: tuple[str, ...] = ()
+    advice: tuple[str, ...] = ()
+    """For a fault, how to mend it. For an open question, what would settle it."""
+    command: str | None = None
+    """The command that mends a fault."""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    model: Path
+    findings: tuple[Finding, ...]
+
+    @property
+    def verdict(self) -> Verdict:
+        statuses = {finding.status for finding in self.findings}
+        return "fault" if "fault" in statuses else "unknown" if "unknown" in statuses else "pass"
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUS[self.verdict]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "model": str(self.model),
+            "verdict": self.verdict,
+            "exit_status": self.exit_status,
+            "findings": [asdict(finding) for finding in self.findings],
+        }
+
+
+def command_line(*words: str | Path) -> str:
+    """Quote a command for this system's shell."""
+    parts = ["samesight", *map(str, words)]
+    return subprocess.list2cmdline(parts) if os.name == "nt" else shlex.join(parts)
+
+
+def repair_command(model: Path, fix: str, input_name: str | None = None) -> str:
+    where = ("--input", input_name) if input_name else ()
+    return command_line("repair", model, *where, "--fix", fix, "-o", model.with_name(f"{model.stem}-fixed.onnx"))

@@ -1,0 +1,90 @@
+"""What a recording shows of the build that made it. It never shows how a model was trained."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from samesight.model.mends import scrambled
+from samesight.model.runner import OnnxPolicy
+from samesight.observations.order import ORDER_WORDS, order_matters, reread
+from samesight.observations.reading import Order, Reading
+from samesight.parity.forecast import Replayer
+from samesight.parity.replay import Replay, replay
+from samesight.protocol.demo import Demo
+from samesight.specs import Floats
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a recording or a build shows of one image sensor."""
+
+    reading: Reading
+    order: Order | None
+    """The order in which the build sends it, if that is known."""
+    evidence: str
+
+    @property
+    def before_package_3(self) -> bool:
+        return self.reading.source == "format" and self.reading.order == "hwc"
+
+
+@dataclass(frozen=True)
+class Recording:
+    sightings: Mapping[str, Sighting]
+    replay: Replay
+    returns: tuple[float, ...]
+    responsiveness: Mapping[str, Mapping[int, float]]
+    """By input, then by how often its true pictures are scrambled: how strongly the model responds to them."""
+
+
+def study_recording(policy: OnnxPolicy, demo: Demo, *, older_than_model: bool) -> Recording:
+    names = policy.interface.input_names([sensor.shape for sensor in demo.spec.observation_specs])
+    replayer = Replayer(policy, demo)
+    replayed = replay(policy, demo, replayer, older_than_model=older_than_model)
+    sightings = {
+        name: _sighting(reading, replayed.order(name), replayed.evidence)
+        for name, reading in zip(names, demo.readings, strict=True)
+        if reading is not None
+    }
+    if any(sighting.order is None and sighting.reading.confirmed for sighting in sightings.values()):
+        replayed = Replay(evidence="The recorded actions contradict the recorded pictures, so neither is used.")
+    responsiveness = {
+        name: _responsiveness(replayer, name, sighting.reading.order, sighting.order)
+        for name, sighting in sightings.items()
+        if sighting.order and order_matters(policy.interface.sensors[name]) and len(replayer.rows)
+    }
+    return Recording(sightings, replayed, episode_returns(demo), responsiveness)
+
+
+def episode_returns(demo: Demo) -> tuple[float, ...]:
+    """The returns of the episodes that end within the recording."""
+    ends = [0, *(np.flatnonzero(demo.done) + 1).tolist()]
+    return tuple(float(demo.rewards[start:end].sum(dtype=np.float64)) for start, end in pairwise(ends))
+
+
+def _sighting(reading: Reading, replayed: Order | None, replay_evidence: str) -> Sighting:
+    if reading.png:
+        return Sighting(reading, reading.order, "The recording holds this sensor as PNG, which no package scrambles.")
+    if reading.confirmed and replayed not in (None, reading.order):
+        conflict = (
+            f"The recording's floats are {ORDER_WORDS[reading.order]} ({reading.reason}), yet the model repeats its "
+            "actions only on the other order. Was a trainer attached while it was made?"
+        )
+        return Sighting(reading, None, conflict)
+    if reading.confirmed:
+        return Sighting(reading, reading.order, f"The recording is {ORDER_WORDS[reading.order]}: {reading.reason}.")
+    if replayed:
+        shown = f"The recording is {ORDER_WORDS[replayed]}, if it was made with Inference Only. {replay_evidence}"
+        return Sighting(reading, replayed, shown)
+    return Sighting(reading, None, f"The recording's pictures do not show their order. {replay_evidence}")
+
+
+def _responsiveness(replayer: Replayer, name: str, read_as: Order, order: Order) -> dict[int, float]:
+    def shown(times: int, batch: Floats) -> Floats:
+        return scrambled(reread(batch, read_as, order), times)
+
+    forecasts = replayer.forecasts([{name: partial(shown, times)} for times in (-1, 0, 1)])
+    return {times: forecast.responsiveness for times, forecast in zip((-1, 0, 1), forecasts, strict=True)}

@@ -1,0 +1,148 @@
+"""Find the order that a model was trained on, by playing it on a build under each."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import numpy as np
+
+from samesight.envs.pool import Pool
+from samesight.model.mends import scrambled
+from samesight.observations.order import order_matters
+from samesight.observations.reading import Reading
+from samesight.playback.casting import Cast
+from samesight.playback.on_player import PlayerRun
+from samesight.playback.tally import Tally, standard_error
+from samesight.specs import BehaviorSpec, Observations, as_floats, split_team
+
+FIRST_ROUND = 20
+WARM_UP_EPISODES = 8
+# For each comparison in each round. A wrong verdict needs at least two of them to err the same way.
+SIGNIFICANCE = 1e-3
+MIN_EFFECT = 0.8  # In standard deviations: a model that can see beats a blinded one by far.
+_SHUFFLES = 10_000
+_STALE_PICTURES = 256
+_WORDS = {0: "as the game feeds it", 1: "scrambled", -1: "scrambled the other way"}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Build:
+    package_version: str
+    readings: Mapping[str, Reading]
+    wants: Mapping[str, int]
+    """For each input that the trial decided: how often to scramble what we read, for the model to play best."""
+    evidence: str
+
+
+@dataclass(eq=False)
+class _Arm:
+    """One way of showing the images: how often each is scrambled, by sensor index."""
+
+    times: Mapping[int, int]
+    stale: bool = False
+    """Show pictures of other moments instead. A model that does as well on those is not using them."""
+    returns: list[float] = field(default_factory=list)
+    _seen: dict[int, list[Observations]] = field(default_factory=dict)
+    _rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def show(self, observations: list[Observations]) -> list[Observations]:
+        shown = list(observations)
+        for index, times in self.times.items():
+            shown[index] = scrambled(self._swapped(index, shown[index]) if self.stale else shown[index], times)
+        return shown
+
+    def _swapped(self, index: int, batch: Observations) -> Observations:
+        seen = self._seen.setdefault(index, [])
+        seen.extend(as_floats(batch).copy())
+        del seen[:-_STALE_PICTURES]
+        return np.stack([seen[row] for row in self._rng.integers(len(seen), size=len(batch))])
+
+    def describe(self, names: Sequence[str]) -> str:
+        changed = [f"{names[index]} {_WORDS[times]}" for index, times in self.times.items() if times]
+        label = (
+            "with pictures of other moments"
+            if self.stale
+            else f"with {' and '.join(changed)}"
+            if changed
+            else "as it is"
+        )
+        return (
+            f"{fmean(self.returns):.3f} +/- {standard_error(self.returns):.3f} {label} ({len(self.returns)} episodes)"
+        )
+
+
+def study_build(pool: Pool, cast: Cast, max_episodes: int) -> Build:
+    PlayerRun(pool, cast, Tally(min(WARM_UP_EPISODES, max_episodes))).play()  # Gives the judge pictures to look at.
+    role = next(name for name, policy in cast.roles.items() if policy is cast.measured)
+    pool.settle_readings(split_team(role)[0])
+    spec, readings = pool.specs[role], pool.readings(split_team(role)[0])
+    names = cast.measured.interface.input_names([sensor.shape for sensor in spec.observation_specs])
+    by_name = {name: reading for name, reading in zip(names, readings, strict=True) if reading is not None}
+    arms = _arms(spec, readings)
+    if len(arms) == 1:
+        return Build(pool.package_version, by_name, {}, "")
+    logger.info("Playing the model with its images in each order, for up to %d episodes each.", max_episodes)
+    standing, control = _race(pool, cast, arms, max_episodes)
+    wants = {names[index]: times for index, times in _agreed(standing).items()}
+    played = "; ".join(arm.describe(names) for arm in [*arms, *control])
+    return Build(pool.package_version, by_name, wants, f"Played on the build, it earns {played}.")
+
+
+def _arms(spec: BehaviorSpec, readings: Sequence[Reading | None]) -> list[_Arm]:
+    """A package scrambles all its float images. PNG ones may have been floats in training, and one sensor may differ."""
+    at_risk = [
+        index for index, sensor in enumerate(spec.observation_specs) if sensor.is_image and order_matters(sensor.shape)
+    ]
+    floats = [index for index in at_risk if not getattr(readings[index], "png", False)]
+    choices = [([], 0), (floats, 1), (at_risk, 1), (floats or at_risk, -1), *(([index], 1) for index in at_risk)]
+    distinct = dict.fromkeys(tuple(times * (index in chosen) for index in at_risk) for chosen, times in choices)
+    return [_Arm(dict(zip(at_risk, times, strict=True))) for times in distinct]
+
+
+def _race(pool: Pool, cast: Cast, arms: list[_Arm], max_episodes: int) -> tuple[list[_Arm], list[_Arm]]:
+    """Drop arms that are clearly beaten, doubling the episodes. Return the arms left, and the control if one played."""
+    standing, episodes = arms, min(FIRST_ROUND, max_episodes)
+    while True:
+        for arm in standing:
+            _play(pool, cast, arm, episodes)
+        best = max(standing, key=lambda arm: fmean(arm.returns))
+        standing = [arm for arm in standing if arm is best or not clearly_better(best.returns, arm.returns)]
+        if len(standing) == 1 or episodes == max_episodes:
+            break
+        episodes = min(2 * episodes, max_episodes)
+    if not _agreed(standing):
+        return arms, []
+    control = _Arm(best.times, stale=True)
+    while True:
+        _play(pool, cast, best, episodes)
+        _play(pool, cast, control, episodes)
+        if clearly_better(best.returns, control.returns):
+            return standing, [control]
+        if episodes == max_episodes:
+            return arms, [control]
+        episodes = min(2 * episodes, max_episodes)
+
+
+def _agreed(arms: Sequence[_Arm]) -> dict[int, int]:
+    return {index: times for index, times in arms[0].times.items() if all(arm.times[index] == times for arm in arms)}
+
+
+def _play(pool: Pool, cast: Cast, arm: _Arm, episodes: int) -> None:
+    if len(arm.returns) < episodes:
+        tally = Tally(episodes - len(arm.returns))
+        PlayerRun(pool, cast, tally, lens=arm.show).play()
+        arm.returns += [score.reward + score.group_reward for score in tally.scores]
+
+
+def clearly_better(high: Sequence[float], low: Sequence[float]) -> bool:
+    """A one-sided permutation test, which assumes nothing about how returns are spread, and a large effect."""
+    gap = fmean(high) - fmean(low)
+    if gap <= MIN_EFFECT * np.sqrt((np.var(high) + np.var(low)) / 2):
+        return False
+    pooled = np.tile([*high, *low], (_SHUFFLES, 1))
+    totals = np.random.default_rng(0).permuted(pooled, axis=1)[:, : len(high)].sum(1)
+    as_extreme = np.count_nonzero((totals > sum(high)) | np.isclose(totals, sum(high)))
+    return bool((as_extreme + 1) / (_SHUFFLES + 1) <= SIGNIFICANCE)

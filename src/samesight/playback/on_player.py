@@ -1,0 +1,153 @@
+"""Play a build or the Editor over the wire. The model runs here, in Python, on what the player sends."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import numpy as np
+
+from samesight import limits
+from samesight.envs.launch import open_pool
+from samesight.envs.pool import Pool, PoolOptions, Report
+from samesight.errors import InputError
+from samesight.model.runner import OnnxPolicy
+from samesight.playback.casting import Cast
+from samesight.playback.recording import WireRecorder
+from samesight.playback.tally import Tally
+from samesight.playback.video import Clip
+from samesight.protocol.channels import EngineConfigurationChannel
+from samesight.protocol.side_channels import SideChannelManager
+from samesight.specs import ActionTuple, Floats, Observations, Steps, split_team
+
+Lens = Callable[[list[Observations]], list[Observations]]
+
+
+def check_play_options(episodes: int, seed: int, time_scale: float | None) -> None:
+    if episodes < 1:
+        raise InputError(f"--episodes is {episodes}. Give 1 or more.")
+    if not 0 <= seed < 1 << 31:
+        raise InputError(f"--seed is {seed}. Give a whole number from 0 to {(1 << 31) - 1}.")
+    if time_scale is not None and not 1 <= time_scale < 1e6:
+        raise InputError(f"--time-scale is {time_scale}. Unity takes 1 or more, and its Editor at most 100.")
+
+
+@contextmanager
+def open_player(
+    env: str | None,
+    env_args: Sequence[str],
+    *,
+    seed: int,
+    image_order: Sequence[str],
+    time_scale: float | None,
+    base_port: int | None,
+    no_graphics: bool,
+) -> Iterator[Pool]:
+    """One player that is not replaced: a crash would drop just the episodes that caused it."""
+    options = PoolOptions(
+        env,
+        env_args,
+        seed=seed,
+        image_order=image_order,
+        base_port=base_port,
+        no_graphics=no_graphics,
+        max_lifetime_restarts=0,
+        wait_for_next_play=False,
+    )
+    clock = EngineConfigurationChannel()
+    clock.set_configuration_parameters(time_scale=time_scale)
+    with closing(open_pool(options)) as pool:
+        pool.announce(SideChannelManager([clock]).generate_side_channel_messages())
+        yield pool
+
+
+class PlayerRun:
+    """One measurement, from the start of every agent's episode. `lens` changes what the measured model is shown."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        cast: Cast,
+        tally: Tally,
+        *,
+        lens: Lens = list,
+        recorder: WireRecorder | None = None,
+        clip: Clip | None = None,
+    ) -> None:
+        self._pool, self._cast, self._tally = pool, cast, tally
+        self._lens, self._recorder, self._clip = lens, recorder, clip
+        self._memories: dict[int, Floats] = {}
+        self._star: int | None = None
+
+    def play(self) -> None:
+        self._pool.reset()
+        reports = 0
+        while not self._tally.complete:
+            for report in self._pool.poll(1):
+                reports += 1
+                self._answer(report)
+            if reports >= limits.PLAY_ROLE_STEPS and not self._cast.has_role:
+                raise self._cast.no_role()
+
+    def _answer(self, report: Report) -> None:
+        self._cast.meet(self._pool.specs)
+        if any(split_team(name)[0] in report.reread for name in self._cast.roles) and not report.fresh:
+            self._start_again()  # The pictures have overruled the order in which earlier steps were read.
+            return
+        actions = {}
+        for name, steps in report.steps.items():
+            if (policy := self._cast.roles[name]) is not None:
+                actions[name] = self._decide(policy, steps)
+                if policy is self._cast.measured:
+                    self._count(name, steps)
+                    self._watch(name, steps, actions[name])
+        self._pool.send(report.player, actions)
+
+    def _start_again(self) -> None:
+        self._tally.start_again()
+        self._memories.clear()
+        for watcher in (self._recorder, self._clip):
+            if watcher is not None:
+                watcher.clear()
+        self._pool.reset()
+
+    def _decide(self, policy: OnnxPolicy, steps: Steps) -> ActionTuple:
+        agents = steps.agent_id.tolist()
+        for agent in agents[: steps.ended]:
+            self._memories.pop(agent, None)
+        if not steps.deciding:
+            return policy.interface.actions.empty_action(0)
+        deciding, blank = agents[steps.ended :], np.zeros(policy.memory_size, np.float32)
+        memory = np.stack([self._memories.get(agent, blank) for agent in deciding]) if policy.memory_size else None
+        observations = [batch[steps.ended :] for batch in steps.observations]
+        if policy is self._cast.measured:
+            observations = self._lens(observations)
+        actions, memory = policy.act(observations, steps.forbidden, memory)
+        if memory is not None:
+            self._memories.update(zip(deciding, memory, strict=True))
+        return actions
+
+    def _count(self, name: str, steps: Steps) -> None:
+        rows = zip(steps.agent_id.tolist(), steps.reward.tolist(), steps.group_reward.tolist(), strict=True)
+        for row, (agent, reward, group_reward) in enumerate(rows):
+            if row < steps.ended and agent not in self._tally.running:
+                continue  # It ended before the model had made a decision.
+            score = self._tally.of(agent, name)
+            score.reward += reward
+            score.group_reward += group_reward
+            score.steps += 1
+            if row < steps.ended:
+                self._tally.end(agent)
+
+    def _watch(self, name: str, steps: Steps, actions: ActionTuple) -> None:
+        """Follow one agent. After its episode, follow the next that starts one: itself, unless it has left."""
+        if self._recorder is None and self._clip is None:
+            return
+        for row, agent in enumerate(steps.agent_id.tolist()):
+            score = self._tally.running.get(agent)
+            if row >= steps.ended and score is not None and score.steps == 1 and self._star not in self._tally.running:
+                self._star = agent
+            if agent != self._star:
+                continue
+            if self._recorder is not None:
+                self._recorder.write(name, self._pool.specs[name], steps, row, actions)
+            if self._clip is not None and not self._clip.full:
+                self._clip.add(None, [batch[row] for batch in steps.observations])

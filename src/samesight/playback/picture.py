@@ -1,0 +1,79 @@
+"""Draw what an agent sees, per channel and frame: as it was sent, beside as it is read."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from samesight.model.interface import shape_text
+from samesight.observations.order import order_matters, reread
+from samesight.observations.reading import Reading
+from samesight.playback import drawing
+from samesight.specs import BehaviorSpec, Observations, ObservationSpec
+
+FRAMES = 3
+MAX_CHANNELS = 12
+SIDE = 110
+
+
+def save_picture(
+    path: str | os.PathLike[str],
+    spec: BehaviorSpec,
+    observations: Sequence[Observations],
+    readings: Sequence[Reading | None],
+) -> bool:
+    """Write a PNG of every image sensor, from a batch per sensor in true order. Return whether there was one."""
+    sensors = zip(spec.observation_specs, observations, readings, strict=True)
+    sheets = [
+        _sensor_sheet(f"obs_{index}", sensor, _distinct_frames(batch), reading)
+        for index, (sensor, batch, reading) in enumerate(sensors)
+        if sensor.is_image and len(batch)
+    ]
+    if not sheets:
+        return False
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        ImageOps.expand(drawing.below(sheets, 3 * drawing.GAP), 2 * drawing.GAP, drawing.PAPER).save(path, "PNG")
+    except OSError as error:
+        raise drawing.cannot_write(path, error) from error
+    return True
+
+
+def _distinct_frames(batch: Observations) -> Observations:
+    distinct = list({frame.tobytes(): frame for frame in batch}.values())
+    chosen = np.unique(np.linspace(0, len(distinct) - 1, FRAMES).astype(int))
+    return drawing.unit_range(np.stack([distinct[index] for index in chosen]))
+
+
+def _sensor_sheet(name: str, sensor: ObservationSpec, frames: Observations, reading: Reading | None) -> Image.Image:
+    blocks = [drawing.captioned(_grid(images), title, size=16) for title, images in _views(frames, reading).items()]
+    hidden = f", first {MAX_CHANNELS} channels" if sensor.shape[0] > MAX_CHANNELS else ""
+    title = f"{sensor.name} ({name}, {shape_text(sensor.shape)}{hidden}){f': {reading.reason}' if reading else ''}"
+    return drawing.captioned(drawing.beside(blocks, 4 * drawing.GAP), title.strip())
+
+
+def _views(frames: Observations, reading: Reading | None) -> dict[str, Observations]:
+    if reading is None or reading.source == "format" or not order_matters(frames.shape[1:]):
+        return {"As sent, and as the agent sees it": frames}
+    sent, last = reread(frames, reading.order, "chw"), reread(frames, reading.order, "hwc")
+    if not reading.confirmed:
+        used = {order: ", in use" if order == reading.order else "" for order in ("chw", "hwc")}
+        return {f"As sent (chw{used['chw']}): unconfirmed": sent, f"Reordered (hwc{used['hwc']}): unconfirmed": last}
+    if reading.order == "hwc":
+        return {"As sent: scrambled": sent, "Corrected: what the agent sees in the game": frames}
+    return {"As sent, and as the agent sees it": frames}
+
+
+def _grid(frames: Observations) -> Image.Image:
+    """A row per frame: all channels in colour, then each alone."""
+    rows = []
+    for frame in frames[:, :MAX_CHANNELS]:
+        tiles = {"all": frame} if len(frame) > 1 else {}
+        tiles |= {f"channel {index}": frame[index : index + 1] for index in range(len(frame))}
+        pictures = {title: drawing.as_picture(tile, SIDE) for title, tile in tiles.items()}
+        if not rows:
+            pictures = {title: drawing.captioned(picture, title, size=12) for title, picture in pictures.items()}
+        rows.append(drawing.beside(list(pictures.values())))
+    return drawing.below(rows)

@@ -1,0 +1,74 @@
+"""Count episodes without favouring short ones."""
+
+import logging
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from samesight import limits
+
+logger = logging.getLogger(__name__)
+
+
+def standard_error(values: Sequence[float]) -> float:
+    """The uncertainty of the mean, which one value cannot give."""
+    return float(np.std(values, ddof=1) / np.sqrt(len(values))) if len(values) > 1 else float("nan")
+
+
+@dataclass(slots=True, eq=False)
+class Score:
+    behavior: str
+    reward: float = 0.0
+    group_reward: float = 0.0
+    steps: int = 0
+    removed: bool = False
+    """The agent left early, so it missed the rest of its group's reward."""
+
+
+class Tally:
+    """Keeps the first episodes that start, and waits for all of them. The first to end would be the shortest."""
+
+    def __init__(self, wanted: int) -> None:
+        self.scores: list[Score] = []
+        self.running: dict[Hashable, Score] = {}
+        self._wanted = wanted
+        self._counted: set[Hashable] = set()
+        self._endless = False
+
+    @property
+    def complete(self) -> bool:
+        return self._endless or (len(self.scores) == self._wanted and not self._counted)
+
+    def of(self, agent: Hashable, behavior: str) -> Score:
+        """Return the score of an agent's episode, which starts now if none is running."""
+        if agent not in self.running:
+            self.running[agent] = Score(behavior)
+            if len(self.scores) < self._wanted:
+                self.scores.append(self.running[agent])
+                self._counted.add(agent)
+        score = self.running[agent]
+        if score.steps >= limits.PLAY_EPISODE_STEPS and not self._endless:
+            self._endless = True
+            logger.warning(
+                "An episode of %s has not ended after %d steps, so play stops here and counts unfinished episodes "
+                "with what they have earned. Set Max Step on the agent.",
+                behavior,
+                score.steps,
+            )
+        return score
+
+    def end(self, agent: Hashable) -> None:
+        self.running.pop(agent, None)
+        self._counted.discard(agent)
+
+    def drop(self, agent: Hashable) -> None:
+        """Forget an episode that will never be reported. The next one to start takes its place."""
+        if agent in self._counted:
+            self.scores.remove(self.running[agent])
+        self.end(agent)
+
+    def start_again(self) -> None:
+        for agent in list(self.running):
+            self.drop(agent)
+        self.scores.clear()
