@@ -1,0 +1,1 @@
+"""Reading and writing recordings, under the names that Unity's trainer package has for that."""

@@ -1,0 +1,1 @@
+"""The protocol's messages, under the module names that Unity generates for them."""

@@ -1,0 +1,2 @@
+from samesight.protocol.messages_pb2 import ActionSpecProto as ActionSpecProto
+from samesight.protocol.messages_pb2 import BrainParametersProto as BrainParametersProto

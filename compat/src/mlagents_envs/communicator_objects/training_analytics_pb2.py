@@ -1,0 +1,2 @@
+from samesight.protocol.messages_pb2 import TrainingBehaviorInitialized as TrainingBehaviorInitialized
+from samesight.protocol.messages_pb2 import TrainingEnvironmentInitialized as TrainingEnvironmentInitialized

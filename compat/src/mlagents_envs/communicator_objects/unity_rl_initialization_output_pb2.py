@@ -1,0 +1,1 @@
+from samesight.protocol.messages_pb2 import UnityRLInitializationOutputProto as UnityRLInitializationOutputProto

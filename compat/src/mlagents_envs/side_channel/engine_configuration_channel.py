@@ -1,0 +1,3 @@
+from samesight.protocol.channels import EngineConfig, EngineConfigurationChannel
+
+__all__ = ["EngineConfig", "EngineConfigurationChannel"]

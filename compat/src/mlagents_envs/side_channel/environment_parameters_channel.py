@@ -1,0 +1,3 @@
+from samesight.protocol.channels import EnvironmentParametersChannel
+
+__all__ = ["EnvironmentParametersChannel"]

@@ -1,0 +1,3 @@
+from samesight.protocol.channels import FloatPropertiesChannel
+
+__all__ = ["FloatPropertiesChannel"]

@@ -1,0 +1,3 @@
+from samesight.protocol.side_channels import IncomingMessage
+
+__all__ = ["IncomingMessage"]

@@ -1,0 +1,3 @@
+from samesight.protocol.channels import RawBytesChannel
+
+__all__ = ["RawBytesChannel"]

@@ -1,0 +1,3 @@
+from samesight.protocol.side_channels import SideChannelManager
+
+__all__ = ["SideChannelManager"]

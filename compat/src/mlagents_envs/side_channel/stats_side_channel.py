@@ -1,0 +1,3 @@
+from samesight.protocol.channels import EnvironmentStats, StatsAggregationMethod, StatsSideChannel
+
+__all__ = ["EnvironmentStats", "StatsAggregationMethod", "StatsSideChannel"]
