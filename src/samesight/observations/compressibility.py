@@ -57,6 +57,7 @@ def _contexts(symbols: Symbols) -> Iterator[NDArray[np.int16]]:
     yield from (np.zeros_like(cells), left, up, both, previous, in_pixel, in_plane)
     yield both * 3 + in_pixel
     yield both * _LEVELS + previous
+    yield both * _LEVELS + _shifted(up, 3)
     # Whether the previous channel has an edge here.
     yield ((left * _LEVELS + previous) * 2 + (previous == _shifted(previous, 3))) * 2 + (
         previous == _shifted(previous, 2)

@@ -21,6 +21,7 @@ _VALUES = 400_000  # Kept in all, unless that would be fewer than _FEW_FRAMES.
 _MAX_VALUES = 4_000_000
 _MAX_CHANNELS = 512
 _MIN_PIXELS = 36
+_MAX_PERIOD = 24
 _MAX_PAUSE = 64
 
 
@@ -113,11 +114,13 @@ def _judge(frames: Floats, shape_chw: tuple[int, ...]) -> Judgement:
     else:
         return Judgement(None, lean, f"{pictures} did not favour either order clearly")
 
-    kept, dropped = (_roughness(from_wire(frames, shape_chw, order)) for order in (winner, other_order(winner)))
-    if 0 in (*kept, *dropped):
-        return Judgement(None, lean, f"{pictures} held only stripes or flat planes, which fit both orders")
-    if sum(kept) > 1.25 * sum(dropped):
-        return Judgement(None, lean, f"{pictures} compressed better in one order and looked smoother in the other")
+    kept, dropped = (from_wire(frames, shape_chw, order) for order in (winner, other_order(winner)))
+    periods = [(_period(images, 2), _period(images, 3)) for images in (kept, dropped)]
+    if any(1 in pair or all(pair) for pair in periods):  # Flat planes, stripes or tiles.
+        return Judgement(None, None, f"{pictures} held only a repeating pattern, which can fit both orders")
+    # A misreading can repeat in one direction, but so can a true pattern. Then the winner must be smoother too.
+    if _roughness(kept) > (0.8 if any(periods[1]) else 1.25) * _roughness(dropped):
+        return Judgement(None, lean, f"{pictures} compressed better in one order, but their smoothness casts doubt")
     return Judgement(winner, winner, evidence)
 
 
@@ -127,7 +130,13 @@ def _is_full_board(symbols: Symbols) -> bool:
     return bool((filled == filled[:, :1, :1]).all())
 
 
-def _roughness(images: Floats) -> tuple[float, float]:
-    """Return the mean absolute difference between horizontal and between vertical neighbours."""
-    across, down = (np.abs(np.diff(images.astype(np.float64), axis=axis)) for axis in (3, 2))
-    return float(across.mean()) if across.size else 0, float(down.mean()) if down.size else 0
+def _period(images: Floats, axis: int) -> int:
+    """Return after how many rows or columns every picture repeats exactly, or 0."""
+    lines = np.moveaxis(images, axis, 0)
+    candidates = range(1, min(max(1, len(lines) // 2), _MAX_PERIOD) + 1)
+    return next((period for period in candidates if np.array_equal(lines[period:], lines[:-period])), 0)
+
+
+def _roughness(images: Floats) -> float:
+    """Return the mean absolute difference between horizontal neighbours plus that between vertical ones."""
+    return sum(float(np.abs(np.diff(images.astype(np.float64), axis=axis)).mean()) for axis in (2, 3))
