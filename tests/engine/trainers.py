@@ -15,7 +15,7 @@ from samesight.protocol.replies import handshake_reply, reset_reply, step_reply
 
 
 @contextmanager
-def scripted_server(replies, options=()):
+def scripted_server(replies):
     """A real gRPC server that gives these replies in turn. Yields its port and the requests it has had."""
     requests, replies = [], iter(replies)
 
@@ -25,9 +25,7 @@ def scripted_server(replies, options=()):
 
     handlers = {"Exchange": grpc.unary_unary_rpc_method_handler(exchange)}
     with ThreadPoolExecutor(1) as executor:
-        server = grpc.server(
-            executor, [grpc.method_handlers_generic_handler(EXCHANGE_SERVICE, handlers)], options=options
-        )
+        server = grpc.server(executor, [grpc.method_handlers_generic_handler(EXCHANGE_SERVICE, handlers)])
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()
         try:
