@@ -1,7 +1,7 @@
 """Walk to the far end of a corridor for a reward of 1. One of three doors leads on, and the others lead back.
 
-The environment parameter `length` sets the distance. At the default, random play arrives in about one episode of
-100,000. The furthest room of each episode is reported as the statistic `Corridor/Furthest room`.
+The environment parameter `length` sets the distance. At the default, random play arrives in three episodes of
+a million. The furthest room of each episode is reported as the statistic `Corridor/Furthest room`.
 """
 
 from samesight.engine import Academy, Actions, Agent, VectorSensor
