@@ -15,6 +15,10 @@ class Conversation:
         self._handshake = handshake_reply(seed, options.num_areas)
         self._reader = StepReader(image_order=options.image_order)
 
+    @property
+    def said_hello(self) -> bool:
+        return self._reader.hello is not None
+
     def greet(self, data: bytes) -> bytes:
         """Answer the first request, or raise `ProtocolError`."""
         request = self._reader.read(data)

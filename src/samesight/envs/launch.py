@@ -41,6 +41,10 @@ def _open_fleet(options: PoolOptions) -> Fleet:
             return InProcessFleet(options, factory)
     elif options.env is not None and not options.ray_address:
         find_executable(options.env)
+    if options.ray_address:
+        from samesight.envs.ray_fleet import RayFleet
+
+        return RayFleet(options)
     from samesight.envs.local import LocalFleet
 
     return LocalFleet(options, range(options.num_envs))

@@ -11,11 +11,12 @@ import psutil
 
 from samesight import limits
 from samesight.envs import ports
+from samesight.envs.calls import Call
 from samesight.envs.conversation import Conversation
 from samesight.envs.fleet import Event, Lost, Stopwatch, player_name
 from samesight.envs.pool import PoolOptions
 from samesight.envs.processes import Launcher, PlayerProcess
-from samesight.envs.server import Call, Server
+from samesight.envs.server import open_server
 from samesight.errors import (
     PlayerError,
     PlayerStoppedError,
@@ -33,6 +34,11 @@ _QUIET_SECONDS = 1
 _GOODBYE_SECONDS = 3
 _PORT_ATTEMPTS = 10
 _GREETINGS_KEPT = 64
+_REFUSALS_TOLD = 10
+_CUT_OFF = (
+    f"sent a message that was cut off, or is over the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB. If it is that "
+    "large, use fewer agents per player, or PNG sensors."
+)
 _NO_DECISIONS = (
     "Check that an agent is active, that it has a Decision Requester or calls RequestDecision, and that its "
     "Behavior Type is Default"
@@ -58,7 +64,6 @@ class _Line:
     """None if the system does not show us this connection."""
     held: Call | None = None
     calls: int = 0
-    refusal: str = ""
     warned: bool = False
 
 
@@ -68,7 +73,8 @@ class LocalFleet:
         self._clock = Stopwatch()
         self._next_check = 0.0
         self._events: list[Event] = []
-        self._server = Server()
+        self._refusals: set[str] = set()
+        self._server = open_server()
         self._lines: dict[int, _Line] = {}
         try:
             self._ports = {player: self._listen(player) for player in players}
@@ -153,9 +159,15 @@ class LocalFleet:
     def _greet(self, line: _Line, call: Call) -> None:
         conversation = Conversation(line.player, line.seed, self._options)
         try:
-            reply = conversation.greet(call.request or b"")
+            if call.request is None:
+                raise ProtocolError(f"It {_CUT_OFF}")
+            reply = conversation.greet(call.request)
         except ProtocolError as error:
-            self._refuse(line, call, error)
+            if conversation.said_hello and self._is_the_player(line, call):
+                line.held = call
+                self._lose(line, error)
+            else:
+                self._refuse(line, call, error)
             return
         if line.peer is not None and not self._launcher and not self._is_connected(line):
             line = self._lose_editor(line)
@@ -168,13 +180,18 @@ class LocalFleet:
         call.answer(reply)
 
     def _refuse(self, line: _Line, call: Call, error: ProtocolError) -> None:
-        ours = line.process and line.peer is None and ports.connections(line.process.family())
         call.answer(CLOSE_REPLY)
-        if ours and (call.peer_port, line.port) in ours:
-            self._lose(line, error)
-        elif line.refusal != str(error):
-            line.refusal = str(error)
+        if str(error) not in self._refusals and len(self._refusals) < _REFUSALS_TOLD:
+            self._refusals.add(str(error))
             logger.warning("Ignored a call on port %d. %s", line.port, error)
+
+    def _is_the_player(self, line: _Line, call: Call) -> bool:
+        """Say whether to end the run over this caller's handshake. A stray's must not."""
+        if line.peer is not None:
+            return False
+        if line.process is None:
+            return not self._options.wait_for_next_play
+        return (call.peer_port, line.port) in (ports.connections(line.process.family()) or ())
 
     def _admit(self, line: _Line, call: Call) -> None:
         ready = line.greeted[call.peer].ready(call.request or b"")
@@ -191,8 +208,7 @@ class LocalFleet:
         line.held = call
         line.calls += 1
         if call.request is None:
-            cause = f"sent a message that was cut off, or is over the limit of {limits.MESSAGE_BYTES // limits.MIB} MiB"
-            self._lose(line, self._failure(PlayerError, line, f"{cause}. Use fewer agents per player, or PNG sensors."))
+            self._lose(line, self._failure(PlayerError, line, _CUT_OFF))
             return
         event = line.greeted[call.peer].read(call.request)
         if event is None:
@@ -233,8 +249,8 @@ class LocalFleet:
             return (
                 f"is running but never connected to port {line.port} within {seconds}. Check that the build's first "
                 "scene holds an agent and that it can render (or pass --no-graphics). If it only loads slowly, raise "
-                f"--timeout-wait. {line.refusal}"
-            ).rstrip()
+                "--timeout-wait."
+            )
         if not line.calls:
             return f"connected but stayed silent for {seconds}: no agent asked for a decision. {_NO_DECISIONS}."
         return (

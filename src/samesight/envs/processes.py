@@ -76,8 +76,9 @@ class Launcher:
         self._options = options
         self._scratch = None if options.log_folder else tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name if self._scratch else str(options.log_folder)).absolute()
+        orphan = ["--orphan"] if options.ray_address else []  # Ray kills an actor's children, but not theirs.
         self._watchdog = subprocess.Popen(
-            [sys.executable, "-I", "-S", watchdog.__file__],
+            [sys.executable, "-I", "-S", watchdog.__file__, *orphan],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -86,13 +87,10 @@ class Launcher:
         )
 
     def launch(self, player: int, port: int) -> PlayerProcess:
-        log = self._folder / f"Player-{self._options.first_worker + player}.log"
-        output, own_log = log.with_suffix(".out"), user_log(self._options)
+        log, output = set_logs_aside(self._folder, self._options.first_worker + player)
+        own_log = user_log(self._options)
         command = player_command(self._options, player, port, log if not self._scratch and not own_log else None)
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            _set_aside(log)
-            _set_aside(output)
             with output.open("wb") as sink:
                 process = subprocess.Popen(
                     command,
@@ -136,7 +134,11 @@ class Launcher:
             self._watchdog.stdin.write(f"{line}\n".encode())
 
 
-def _set_aside(log: Path) -> None:
-    """Keep what the previous player wrote, under the name that Unity uses for that."""
-    with contextlib.suppress(OSError):
-        log.replace(log.with_stem(f"{log.stem}-prev"))
+def set_logs_aside(folder: Path, worker: int) -> list[Path]:
+    """Return the paths for a player's log and its output. What the player before it wrote gets Unity's `-prev`."""
+    paths = [folder / f"Player-{worker}{suffix}" for suffix in (".log", ".out")]
+    for path in paths:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            path.replace(path.with_stem(f"{path.stem}-prev"))
+    return paths

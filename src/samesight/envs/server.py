@@ -1,126 +1,70 @@
-"""The gRPC server that players call, driven from the caller's thread.
+"""Choosing a gRPC server, and the one on grpcio's public interface that stands in for the fast one."""
 
-`grpc.server` passes each call through two more Python threads, so a reply waits for the interpreter lock while the
-trainer computes. This module drives the completion queue underneath it: `Call.answer` writes to the socket itself.
-"""
-
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import contextlib
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from grpc._cython import cygrpc
+import grpc
 
-from samesight import limits
-from samesight.protocol.handshake import EXCHANGE_METHOD
+from samesight.envs.calls import FLUSH_SECONDS, SERVER_OPTIONS, Call, Server, addresses
+from samesight.protocol.handshake import EXCHANGE_SERVICE
 
-_NEVER = 2**31 - 1
-_METHOD = EXCHANGE_METHOD.encode()
-_FLUSH_SECONDS = 1
-_OPTIONS = (
-    (b"grpc.so_reuseport", 0),  # Two trainers would otherwise share a port and each other's players.
-    (b"grpc.max_receive_message_length", limits.MESSAGE_BYTES),
-    (b"grpc.keepalive_time_ms", _NEVER),  # A game can stand at a breakpoint for hours.
-    (b"grpc.server_max_unrequested_time_in_server", _NEVER),  # An update can take minutes.
-)
+_THREADS_PER_PORT = 4  # The player holds one, and strays must not take them all.
+
+logger = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class Call:
-    port: int
-    peer: bytes
-    """Names the caller's connection, and ends in `:PORT`."""
-    request: bytes | None
-    """None if the message was cut off or too large."""
-    answer: Callable[[bytes], None]
+def open_server() -> Server:
+    """Any later grpcio can be installed with us, so a change in its private interface must only cost speed."""
+    try:
+        from samesight.envs.core_server import CoreServer
 
-    @property
-    def peer_port(self) -> int:
-        return int(self.peer.rpartition(b":")[2])
+        return CoreServer()
+    except (ImportError, AttributeError, TypeError) as error:
+        logger.info("Using the slower, threaded server with grpcio %s: %s", grpc.__version__, error)
+        return ThreadedServer()
 
 
-class Server:
-    """Takes `Exchange` calls on any number of ports. Every event's tag is the function that handles it."""
+class ThreadedServer:
+    """Implements `Server`."""
 
     def __init__(self) -> None:
-        self._queue = cygrpc.CompletionQueue()
         self._listeners: list[Any] = []
-        self._arrived: list[Call] = []
-        self._unsent = 0
+        self._arrived: SimpleQueue[Call] = SimpleQueue()
 
     def listen(self, port: int, hosts: Sequence[str]) -> bool:
-        """Return whether the port could be bound on all of the hosts."""
-        listener = cygrpc.Server(_OPTIONS, False)
-        listener.register_completion_queue(self._queue)
-        addresses = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host in hosts]
-        bound = all(listener.add_http2_port(address.encode()) for address in addresses)
-        listener.start()  # Only a listener that was started gives its ports back.
-        if not bound:
-            self._shut_down(listener)
+        methods = {"Exchange": grpc.unary_unary_rpc_method_handler(partial(self._hold, port))}
+        handlers = [grpc.method_handlers_generic_handler(EXCHANGE_SERVICE, methods)]
+        listener = grpc.server(ThreadPoolExecutor(_THREADS_PER_PORT), handlers, options=SERVER_OPTIONS)
+        try:
+            for address in addresses(hosts, port):
+                listener.add_insecure_port(address)
+        except RuntimeError:
+            listener.start()  # Only a listener that was started gives its ports back.
+            listener.stop(None).wait()
             return False
+        listener.start()
         self._listeners.append(listener)
-        self._expect_call(listener, port)
         return True
 
     def wait(self, timeout: float) -> list[Call]:
-        """Return every call that has arrived, waiting up to `timeout` seconds for the first."""
-        deadline = time.time() + timeout
-        while self._handle_event(0 if self._arrived else deadline):
-            pass
-        calls, self._arrived = self._arrived, []
+        calls: list[Call] = []
+        with contextlib.suppress(Empty):
+            while True:
+                calls.append(self._arrived.get(timeout=0 if calls else max(0, timeout)))
         return calls
 
     def close(self) -> None:
-        deadline = time.time() + _FLUSH_SECONDS
-        while self._unsent and self._handle_event(deadline):
-            pass
-        while self._listeners:
-            self._shut_down(self._listeners.pop())
+        for stopped in [listener.stop(FLUSH_SECONDS) for listener in self._listeners]:
+            stopped.wait()
 
-    def _handle_event(self, deadline: float) -> bool:
-        event = self._queue.poll(deadline)
-        if event.tag is None:
-            return False
-        event.tag(event)
-        return True
-
-    def _expect_call(self, listener: Any, port: int) -> None:
-        listener.request_call(self._queue, self._queue, partial(self._on_call, listener, port))
-
-    def _on_call(self, listener: Any, port: int, event: Any) -> None:
-        if not event.success or listener not in self._listeners:
-            return
-        if event.call_details.method == _METHOD:
-            on_message = partial(self._on_message, port, event.call)
-            event.call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), on_message)
-        else:
-            event.call.cancel(cygrpc.StatusCode.unimplemented, b"This port serves ML-Agents players only.")
-        self._expect_call(listener, port)
-
-    def _on_message(self, port: int, call: Any, event: Any) -> None:
-        self._arrived.append(Call(port, call.peer(), event.batch_operations[0].message(), partial(self._answer, call)))
-
-    def _answer(self, call: Any, reply: bytes) -> None:
-        operations = (
-            cygrpc.SendInitialMetadataOperation(None, 0),
-            cygrpc.SendMessageOperation(reply, 0),
-            cygrpc.SendStatusFromServerOperation(None, cygrpc.StatusCode.ok, b"", 0),
-        )
-        self._unsent += 1
-        call.start_server_batch(operations, partial(self._on_sent, call))
-
-    def _on_sent(self, call: Any, event: Any) -> None:
-        """The tag holds on to `call`, because dropping it cancels the reply."""
-        self._unsent -= 1
-
-    def _shut_down(self, listener: Any) -> None:
-        done: list[Any] = []
-        listener.shutdown(self._queue, done.append)
-        listener.cancel_all_calls()
-        deadline = time.time() + _FLUSH_SECONDS
-        while not done and time.time() < deadline:
-            self._arrived.clear()  # A listener is not done while a call of its is held.
-            self._handle_event(deadline)
-        if done:
-            listener.destroy()
+    def _hold(self, port: int, request: bytes, context: Any) -> bytes:
+        replies: SimpleQueue[bytes] = SimpleQueue()
+        if not context.add_callback(partial(replies.put, b"")):  # Frees this thread if the caller goes away.
+            return b""
+        self._arrived.put(Call(port, context.peer().encode(), request, replies.put))
+        return replies.get()

@@ -30,4 +30,6 @@ def watch(lines: Iterable[str]) -> None:
 
 
 if __name__ == "__main__":
+    if sys.platform != "win32" and "--orphan" in sys.argv and os.fork():
+        sys.exit()
     watch(sys.stdin)

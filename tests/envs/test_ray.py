@@ -1,0 +1,78 @@
+"""Real Ray clusters, each inside network and process namespaces of its own. The cases are in `ray_cases.py`."""
+
+import os
+import pickle
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.isolation import run_isolated, why_not
+from samesight.envs import shipping
+from samesight.envs.ray_player import pickled
+from samesight.errors import ConfigError
+from samesight.specs import as_floats
+from tests.envs.driving import pool_of
+from tests.support import ROOT
+
+SLOW_CASES = [
+    "lost_players_and_actors_are_replaced_and_logs_come_home",
+    "a_cluster_that_is_absent_or_too_small_gets_a_clear_message",
+    "a_node_that_joins_is_used_and_gets_the_build",
+    "a_node_with_another_samesight_is_named",
+    "no_actor_or_player_outlives_a_killed_trainer",
+    "ball_learns_on_two_nodes_while_one_is_killed",
+]
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "local_ray_carries_images_as_bytes_and_lets_the_pictures_overrule",
+        *(pytest.param(case, marks=pytest.mark.slow) for case in SLOW_CASES),
+    ],
+)
+def test_on_ray(case, tmp_path):
+    if reason := why_not():
+        pytest.skip(reason)
+    assert run_isolated([sys.executable, "-m", "tests.envs.ray_cases", case, str(tmp_path)], cwd=ROOT, timeout=550) == 0
+
+
+def test_without_ray_the_flag_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    with pytest.raises(ConfigError, match=r"samesight\[ray\]"):
+        pool_of(ray_address="local")
+
+
+@pytest.mark.parametrize("scale", [255, 256], ids=["bytes", "floats"])
+def test_images_travel_as_bytes_when_that_loses_nothing_and_keep_their_layout(scale):
+    pixels = np.random.default_rng(0).integers(256, size=(4, 20, 30, 3)).astype(np.float32)
+    images = (pixels / np.float32(scale)).transpose(0, 3, 1, 2)
+    data = pickled(images)
+    arrived = pickle.loads(data)
+    np.testing.assert_array_equal(as_floats(arrived), images)
+    assert arrived.transpose(0, 2, 3, 1).flags.c_contiguous
+    assert (len(data) < images.nbytes / 3) == (scale == 255)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["Game.x86_64", "Game_Data/Managed/Game.dll", "UnityPlayer.so"],
+        ["Game.app/Contents/MacOS/Game", "Game.app/Contents/Resources/Data/level0"],
+    ],
+)
+def test_a_shipped_build_has_its_own_files_and_not_its_neighbours(files, tmp_path):
+    for name in [*files, "taxes.pdf"]:
+        (tmp_path / "desktop" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "desktop" / name).write_text(name)
+    executable, node = tmp_path / "desktop" / files[0], tmp_path / "node" / "build"
+    executable.chmod(0o755)
+    arrived = shipping.unpack(shipping.pack(executable), node)
+    assert arrived == node / files[0]
+    assert os.access(arrived, os.X_OK)
+    assert {path.read_text() for path in node.rglob("*") if path.is_file()} == set(files)
+    assert shipping.fingerprint(arrived) == shipping.fingerprint(executable)
+    (tmp_path / "desktop" / files[1]).write_text("built again")
+    assert shipping.fingerprint(arrived) != shipping.fingerprint(executable)
