@@ -57,10 +57,11 @@ def test_replacing_a_shared_reading_switches_every_player():
         np.testing.assert_array_equal(steps_of(observation, reader=reader).observations[0][0], IMAGE)
 
 
-def test_teams_with_other_sensors_under_one_name_are_each_read_rightly():
-    reader = greeted("4.1.0")
-    steps_of(record(floats([1, 2])), reader=reader)
-    other = reader.read(request(record(floats(IMAGE), floats([3])), name="Bot?team=1")).steps["Bot?team=1"]
+@pytest.mark.parametrize("first", [floats([1, 2]), floats(IMAGE[:1]), pngs([PIXELS], IMAGE.shape)])
+def test_teams_with_other_sensors_under_one_name_are_each_read_rightly(first):
+    reader = greeted("3.0.0")
+    steps_of(record(first), reader=reader)
+    other = reader.read(request(record(floats(LAST, shape=IMAGE.shape)), name="Bot?team=1")).steps["Bot?team=1"]
     np.testing.assert_array_equal(other.observations[0][0], IMAGE)
 
 

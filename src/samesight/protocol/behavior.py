@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from samesight import limits
-from samesight.errors import ObservationError, ProtocolError
+from samesight.errors import NotFiniteError, ObservationError, ProtocolError
 from samesight.observations.order import OrderFlags
 from samesight.observations.reading import Reading
 from samesight.protocol import messages_pb2 as pb
@@ -113,7 +113,7 @@ class BehaviorReader:
         if batch.dtype != np.uint8 and not np.isfinite(batch).all():
             row, *place = map(int, np.unravel_index(np.isfinite(batch).argmin(), batch.shape))
             axes = {1: "", 2: " (row, column)", 3: " (channel, row, column)"}[len(place)]
-            raise ObservationError(
+            raise NotFiniteError(
                 f"{sensor.label}: the value at index {place}{axes} is {_spell(batch[row, *place])} for {of} "
                 f"{ids[row]}. Look for a division by zero, or physics that has blown up, where the game computes it."
             )
@@ -122,7 +122,7 @@ class BehaviorReader:
     def rewards(self, values: Sequence[float], kind: str, ids: Sequence[int], of: str = "agent") -> Floats:
         if not math.isfinite(sum(values)):  # A sum of float32 values cannot overflow a float64.
             row = int(np.isfinite(values).argmin())
-            raise ObservationError(
+            raise NotFiniteError(
                 f"{self.label}: the {kind} of {of} {ids[row]} is {_spell(values[row])}. "
                 "Look for a division by zero where the game adds or sets it."
             )

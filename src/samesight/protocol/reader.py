@@ -99,6 +99,11 @@ class StepReader:
         own, key = behavior.first_readings(self._flags), split_team(name)[0]
         shared = self.readings.setdefault(key, own)
         # A team or a later build with other kinds of sensor under the same name cannot share its readings.
-        fits = [entry and entry.png for entry in shared] == [entry and entry.png for entry in own]
+        fits = _formats(shared) == _formats(own)
         self._behaviors[name] = (behavior, self.readings if fits else {key: own}, key)
         return behavior.spec
+
+
+def _formats(readings: list[Reading | None]) -> list[object]:
+    """Return the part of each reading that the messages themselves fix."""
+    return [reading and (reading.png, reading.source == "format" and reading.order) for reading in readings]
