@@ -1,0 +1,109 @@
+"""The policy network, and the distribution over actions that it gives."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from samesight.config.schema import NetworkSettings
+from samesight.errors import InputError
+from samesight.networks.body import Body
+from samesight.networks.intake import Intake
+from samesight.networks.layers import Linear, concat, he
+from samesight.networks.memory import Sequences
+from samesight.specs import BehaviorSpec
+
+FORBIDDEN_LOGIT = -1e8
+RAW_LIMIT = 3.0  # PPO and POCA clip their samples to this, then divide by it.
+LOG_STD_RANGE = (-20.0, 2.0)
+HALF_LOG_TAU = 0.5 * math.log(math.tau)
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor
+    log_std: Tensor
+    """Shape [1, size] when it does not depend on the observation."""
+
+    def log_prob(self, raw: Tensor) -> Tensor:
+        standard = (raw - self.mean) * torch.exp(-self.log_std)
+        return -0.5 * standard * standard - (self.log_std + HALF_LOG_TAU)
+
+    def sample(self) -> Tensor:
+        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+
+    def sample_squashed(self) -> tuple[Tensor, Tensor]:
+        """Return tanh of a sample, and its log-probability summed over dimensions."""
+        noise = torch.randn_like(self.mean)
+        raw = self.mean + self.log_std.exp() * noise
+        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))  # log(1 - tanh^2), without cancelling
+        return raw.tanh(), (-0.5 * noise * noise - HALF_LOG_TAU - self.log_std - log_slope).sum(1)
+
+
+class Distribution(NamedTuple):
+    continuous: Gaussian | None
+    branches: list[Tensor]
+    """The log-probability of every choice, for each discrete branch."""
+
+    def log_probs(self, raw: Tensor, choices: Tensor) -> Tensor:
+        """Return one column per continuous dimension and per branch. PPO clips each by itself."""
+        columns = [self.continuous.log_prob(raw)] if self.continuous else []
+        columns += [branch.gather(1, choices[:, index, None]) for index, branch in enumerate(self.branches)]
+        return concat(columns)
+
+    def entropy(self) -> Tensor:
+        """Return the batch's mean entropy: averaged over continuous dimensions, summed over branches."""
+        parts = [self.continuous.log_std.mean() + (HALF_LOG_TAU + 0.5)] if self.continuous else []
+        parts += [(branch.exp() * branch).sum() / -len(branch) for branch in self.branches]
+        return sum(parts[1:], parts[0])
+
+
+class Actor(nn.Module):
+    """A `squashed` actor is SAC's: its noise depends on the observation, and its actions pass through tanh."""
+
+    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, squashed: bool = False) -> None:
+        super().__init__()
+        size, self.branch_sizes = spec.action_spec.continuous_size, list(spec.action_spec.discrete_branches)
+        if not size and not self.branch_sizes:
+            raise InputError("The behavior has no actions. Give it some under Actions in its Behavior Parameters.")
+        self.spec, self.squashed = spec, squashed
+        self.memory_size = settings.memory.memory_size if settings.memory else 0
+        self.intake = Intake(spec.observation_specs, settings.normalize)
+        self.body = Body(spec.observation_specs, settings)
+        self.mean = Linear(self.body.size, size, he(0.2)) if size else None
+        self.log_std = nn.Parameter(torch.zeros(1, size)) if size and not squashed else None
+        self.log_std_layer = Linear(self.body.size, size, he(0.2)) if size and squashed else None
+        self.logits = Linear(self.body.size, sum(self.branch_sizes), he(0.1)) if self.branch_sizes else None
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, inputs: Sequence[Tensor], forbidden: Tensor | None, sequences: Sequences | None) -> Distribution:
+        """Take observations that have been through `intake`."""
+        return self.distribution(self.body.forward(inputs, sequences), forbidden)
+
+    def step(
+        self, observations: Sequence[Tensor], forbidden: Tensor | None, memory: Tensor | None
+    ) -> tuple[Distribution, Tensor | None]:
+        """Decide once for each agent, from its true observations."""
+        features = self.body.features(self.intake.forward(observations))
+        if self.body.memory is not None and memory is not None:
+            features, memory = self.body.memory.step(features, memory)
+        return self.distribution(features, forbidden), memory
+
+    def distribution(self, features: Tensor, forbidden: Tensor | None) -> Distribution:
+        gaussian, branches = None, []
+        if self.mean is not None and self.log_std is not None:
+            gaussian = Gaussian(self.mean.forward(features), self.log_std)
+        elif self.mean is not None and self.log_std_layer is not None:
+            gaussian = Gaussian(self.mean.forward(features), self.log_std_layer.forward(features).clamp(*LOG_STD_RANGE))
+        if self.logits is not None:
+            logits = self.logits.forward(features)
+            if forbidden is not None:
+                logits = logits.masked_fill(forbidden, FORBIDDEN_LOGIT)
+            parts = logits.split(self.branch_sizes, 1) if len(self.branch_sizes) > 1 else [logits]
+            branches = [part.log_softmax(1) for part in parts]
+        return Distribution(gaussian, branches)

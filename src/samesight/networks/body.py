@@ -1,0 +1,118 @@
+"""From prepared observations to features: encoders, dense layers and memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from samesight.config.schema import NetworkSettings
+from samesight.errors import InputError
+from samesight.model.graph import GraphBuilder
+from samesight.networks import attention
+from samesight.networks.goals import GoalLayer
+from samesight.networks.layers import Dense, concat, write_concat
+from samesight.networks.memory import Memory, Sequences
+from samesight.networks.visual import image_encoder
+from samesight.specs import ObservationSpec
+
+
+class Encoded(NamedTuple):
+    senses: Tensor
+    goals: Tensor | None
+
+    def detach(self) -> "Encoded":
+        return Encoded(self.senses.detach(), None if self.goals is None else self.goals.detach())
+
+
+class SensorEncoder(nn.Module):
+    """Joins vectors and encoded images in sensor order, then the attention over all buffers."""
+
+    def __init__(self, sensors: Sequence[ObservationSpec], settings: NetworkSettings) -> None:
+        super().__init__()
+        _check_sensors(sensors)
+        self._entity_lists = [index for index, sensor in enumerate(sensors) if sensor.is_buffer]
+        widths = {
+            index: settings.hidden_units if sensor.is_image else sensor.shape[0]
+            for index, sensor in enumerate(sensors)
+            if not sensor.is_buffer and sensor.shape[0]
+        }
+        self._fixed = list(widths)
+        self._goals = [index for index in widths if sensors[index].is_goal]
+        self._images = {
+            index: image_encoder(sensor, settings.vis_encode_type, settings.hidden_units)
+            for index, sensor in enumerate(sensors)
+            if sensor.is_image
+        }
+        self.images = nn.ModuleDict({str(index): encoder for index, encoder in self._images.items()})
+        own_size = sum(widths.values())
+        shapes = [sensors[index].shape for index in self._entity_lists]
+        self.entities = attention.BufferEncoder(shapes, own_size) if shapes else None
+        self.size = own_size + (attention.WIDTH if shapes else 0)
+        self.goal_size = sum(widths[index] for index in self._goals)
+
+    def forward(self, observations: Sequence[Tensor]) -> Encoded:
+        values = list(observations)
+        for index, encoder in self._images.items():
+            values[index] = encoder.forward(values[index])
+        parts = [concat([values[index] for index in self._fixed])] if self._fixed else []
+        if self.entities is not None:
+            parts.append(self.entities([values[index] for index in self._entity_lists], parts[0] if parts else None))
+        return Encoded(concat(parts), concat([values[index] for index in self._goals]) if self._goals else None)
+
+    def write(self, graph: GraphBuilder, inputs: Sequence[str]) -> tuple[str, list[str]]:
+        values = list(inputs)
+        for index, encoder in self._images.items():
+            values[index] = encoder.write(graph, values[index])
+        parts = [write_concat(graph, [values[index] for index in self._fixed])] if self._fixed else []
+        if self.entities is not None:
+            buffers = [values[index] for index in self._entity_lists]
+            parts.append(self.entities.write(graph, buffers, parts[0] if parts else None))
+        return write_concat(graph, parts), [values[index] for index in self._goals]
+
+
+class Body(nn.Module):
+    """The trunk of every actor, critic and reward signal. `extra_size` more values may join the encoded senses."""
+
+    def __init__(self, sensors: Sequence[ObservationSpec], settings: NetworkSettings, extra_size: int = 0) -> None:
+        super().__init__()
+        width, depth = settings.hidden_units, max(settings.num_layers, 1)
+        self.encoder = SensorEncoder(sensors, settings)
+        hyper = self.encoder.goal_size > 0 and settings.goal_conditioning_type == "hyper"
+        self.dense = Dense(self.encoder.size + extra_size, width, depth - hyper)
+        self.goal_layer = GoalLayer(self.dense.size, width, self.encoder.goal_size) if hyper else None
+        self.memory = Memory(width, settings.memory.memory_size) if settings.memory else None
+        self.size = self.memory.units if self.memory else width
+
+    def features(self, observations: Sequence[Tensor], extra: Tensor | None = None) -> Tensor:
+        """Return what the memory, if there is one, takes in."""
+        return self.combine(self.encoder.forward(observations), extra)
+
+    def combine(self, encoded: Encoded, extra: Tensor | None = None) -> Tensor:
+        values = self.dense.forward(encoded.senses if extra is None else torch.cat([encoded.senses, extra], 1))
+        return values if self.goal_layer is None else self.goal_layer(values, encoded.goals)
+
+    def recall(self, features: Tensor, sequences: Sequences | None) -> Tensor:
+        return features if self.memory is None else self.memory(features, sequences)
+
+    def forward(self, observations: Sequence[Tensor], sequences: Sequences | None = None) -> Tensor:
+        return self.recall(self.features(observations), sequences)
+
+    def write_features(self, graph: GraphBuilder, inputs: Sequence[str]) -> str:
+        senses, goals = self.encoder.write(graph, inputs)
+        values = self.dense.write(graph, senses)
+        return values if self.goal_layer is None else self.goal_layer.write(graph, values, write_concat(graph, goals))
+
+
+def _check_sensors(sensors: Sequence[ObservationSpec]) -> None:
+    for sensor in sensors:
+        if len(sensor.shape) not in (1, 2, 3):
+            raise InputError(
+                f"Sensor '{sensor.name}' has shape {sensor.shape}. Make it a vector, a buffer of entities or an image."
+            )
+        if sensor.is_buffer and sensor.is_goal:
+            raise InputError(f"Buffer sensor '{sensor.name}' cannot be a goal. Set its Observation Type to Default.")
+    if not any(all(sensor.shape) for sensor in sensors):
+        raise InputError(
+            "The behavior observes nothing. Raise Space Size in its Behavior Parameters, or add a sensor component."
+        )
