@@ -1,0 +1,91 @@
+"""Choose actions for a batch of agents, and remember their memories between decisions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from samesight.errors import TrainingError
+from samesight.learning.agents import AgentTable, Crowd
+from samesight.networks.actor import HALF_LOG_TAU, RAW_LIMIT, Actor
+from samesight.networks.intake import to_tensor
+from samesight.specs import ActionTuple, Floats, Steps
+
+
+@dataclass(slots=True)
+class Decision:
+    """What was chosen for the deciding agents of one batch."""
+
+    actions: ActionTuple
+    """As the game gets them."""
+    continuous: Floats
+    """As learning scores them: PPO's raw samples, or SAC's squashed ones."""
+    log_probs: Floats
+    memory: Floats | None
+    """What each agent remembered before this decision."""
+
+
+class Policy:
+    def __init__(self, actor: Actor, deterministic: bool, random: np.random.Generator) -> None:
+        self.actor, self._deterministic, self._random = actor, deterministic, random
+        self._device = actor.device
+        self._agents = AgentTable(memory=np.zeros((0, actor.memory_size), np.float32))
+
+    def forget(self, player: int | None = None) -> None:
+        self._agents.forget(player)
+
+    def decide(self, crowd: Crowd) -> Decision | None:
+        steps, slots, memory = crowd.steps, None, None
+        if self.actor.memory_size:
+            slots = self._agents.slots(crowd.keys)
+            ended, slots = slots[: steps.ended], slots[steps.ended :]
+            self._agents["memory"][ended] = self._agents["playing"][ended] = False
+            self._agents["playing"][slots] = True
+            memory = self._agents["memory"][slots]
+        if not steps.deciding:
+            return None
+        with torch.inference_mode():
+            distribution, new_memory = self.actor.step(
+                [to_tensor(values[steps.ended :], self._device) for values in steps.observations],
+                None if steps.forbidden is None else torch.tensor(steps.forbidden, device=self._device),
+                None if memory is None else torch.from_numpy(memory).to(self._device),
+            )
+        if new_memory is not None:
+            self._agents["memory"][slots] = new_memory.numpy(force=True)
+        raw = sent = np.zeros((steps.deciding, 0), np.float32)
+        log_probs = []
+        if distribution.continuous is not None:
+            mean, log_std = (each.numpy(force=True) for each in distribution.continuous)
+            noise = np.zeros_like(mean) if self._deterministic else self._random.standard_normal(mean.shape, np.float32)
+            raw = mean + np.exp(log_std) * noise
+            log_probs.append(-0.5 * noise * noise - (log_std + HALF_LOG_TAU))
+            if self.actor.squashed:
+                raw = sent = np.tanh(raw)
+            else:
+                sent = np.minimum(np.maximum(raw, -RAW_LIMIT), RAW_LIMIT) / RAW_LIMIT
+        choices = np.empty((steps.deciding, len(distribution.branches)), np.int32)
+        for index, branch in enumerate(distribution.branches):
+            choices[:, index], chosen = self._choose(branch.numpy(force=True))
+            log_probs.append(chosen)
+        joined = log_probs[0] if len(log_probs) == 1 else np.concatenate(log_probs, 1)
+        if not np.isfinite(raw.sum() + joined.sum()):
+            raise TrainingError(self._overflow_message(steps))
+        return Decision(ActionTuple(sent, choices), raw, joined, memory)
+
+    def _choose(self, log_probs: Floats) -> tuple[NDArray[Any], Floats]:
+        """Sample by adding Gumbel noise, which can never lift a masked action to the top."""
+        scores = log_probs if self._deterministic else log_probs + self._random.gumbel(size=log_probs.shape)
+        choices = scores.argmax(1)
+        return choices, log_probs[np.arange(len(choices)), choices, None]
+
+    def _overflow_message(self, steps: Steps) -> str:
+        sizes = [np.abs(values[steps.ended :].reshape(steps.deciding, -1)).max(0) for values in steps.observations]
+        sensor = max(range(len(sizes)), key=lambda index: sizes[index].max(initial=0))
+        return (
+            "The policy's output is not finite, so it was not sent. The largest observation is "
+            f"{sizes[sensor].max():.3g}, at index {sizes[sensor].argmax()} of sensor "
+            f"'{self.actor.spec.observation_specs[sensor].name}'. Keep observations near -1 to 1, set "
+            "`normalize: true`, or lower learning_rate."
+        )

@@ -1,0 +1,122 @@
+"""Rows of the store as tensors, gathered when first asked for."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from samesight.learning.segments import Segments
+from samesight.learning.store import NO_ROW, TERMINATED, Store
+from samesight.networks import attention
+from samesight.networks.layers import concat
+from samesight.networks.memory import Sequences
+from samesight.specs import BehaviorSpec, Ints
+
+# Working on this many input values at a time keeps a CPU in its cache and off fresh pages, and bounds memory.
+CHUNK_VALUES = {"cpu": 1 << 22}
+CHUNK_VALUES_ON_GPU = 1 << 27
+LEAST_VALUES_PER_ROW = 1024  # A row's hidden layers take room too.
+
+
+def chunk_rows(spec: BehaviorSpec, device: torch.device) -> int:
+    """How many rows go through a network at once. Gradients are summed over chunks, so it changes no result."""
+    values = sum(
+        sensor.shape[0] * attention.WIDTH * 4 if sensor.is_buffer else math.prod(sensor.shape)
+        for sensor in spec.observation_specs
+    )
+    return max(CHUNK_VALUES.get(device.type, CHUNK_VALUES_ON_GPU) // max(values, LEAST_VALUES_PER_ROW), 1)
+
+
+class Batch:
+    """The chosen pieces of some segments. Without memory every piece is one step."""
+
+    def __init__(self, store: Store, device: torch.device, pieces: Segments, chosen: Ints) -> None:
+        self.store, self.device, self._pieces, self._chosen = store, device, pieces, chosen
+        self.places = pieces.places(chosen)
+        """Where each step is in the segments, and so in any array computed over them."""
+        self.rows = pieces.rows[self.places]
+
+    @classmethod
+    def of_rows(cls, store: Store, device: torch.device, rows: Ints) -> "Batch":
+        return cls(store, device, Segments(rows, np.ones(len(rows), np.int64)), np.arange(len(rows)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def chunks(self, rows_at_once: int) -> Iterator["Batch"]:
+        count = min(-(-len(self.rows) // rows_at_once), len(self._chosen))
+        if count <= 1:
+            yield self
+            return
+        for chosen in np.array_split(self._chosen, count):
+            yield Batch(self.store, self.device, self._pieces, chosen)
+
+    def tensor(self, values: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(values).to(self.device)
+
+    def gather(self, column: NDArray[Any]) -> Tensor:
+        return self.tensor(column.take(self.rows, 0))
+
+    def pick(self, per_step: NDArray[Any]) -> Tensor:
+        return self.tensor(per_step.take(self.places, 0))
+
+    def observations_at(self, rows: Ints) -> list[Tensor]:
+        return [column.read(rows, self.device) for column in self.store.columns]
+
+    @cached_property
+    def observations(self) -> list[Tensor]:
+        return self.observations_at(self.rows)
+
+    @cached_property
+    def next_rows(self) -> Ints:
+        """Where the observation after a true end was not kept, the row itself stands in."""
+        following = self.store.next[self.rows]
+        return np.where(following == NO_ROW, self.rows, following)
+
+    @cached_property
+    def next_observations(self) -> list[Tensor]:
+        return self.observations_at(self.next_rows)
+
+    @cached_property
+    def continuous(self) -> Tensor:
+        return self.gather(self.store.continuous)
+
+    @cached_property
+    def discrete(self) -> Tensor:
+        return self.gather(self.store.discrete)
+
+    @property
+    def forbidden(self) -> Tensor | None:
+        return self.gather(self.store.forbidden) if self.store.masked else None
+
+    @property
+    def terminated(self) -> Tensor:
+        """Shape [steps, 1]: one after a true end."""
+        return self.tensor((self.store.ending[self.rows, None] >= TERMINATED).astype(np.float32))
+
+    def flat_actions(self, continuous: Tensor) -> Tensor:
+        """Return `continuous` followed by each branch's choice as a one-hot vector."""
+        sizes = self.store.spec.action_spec.discrete_branches
+        one_hots = [functional.one_hot(self.discrete[:, index], size) for index, size in enumerate(sizes)]
+        return concat([continuous, *(each.to(torch.float32) for each in one_hots)])
+
+    @cached_property
+    def pieces(self) -> Segments:
+        return Segments(self.rows, self._pieces.lengths[self._chosen])
+
+    def sequences(self, memory: str) -> Sequences | None:
+        """Start each piece from the named memory of its first row. None if the network has no memory."""
+        if memory not in self.store.memories:
+            return None
+        return Sequences(self.tensor(self.store.memories[memory][self.pieces.first_rows]), self.real)
+
+    @cached_property
+    def real(self) -> Tensor:
+        lengths = self.pieces.lengths
+        return self.tensor(np.arange(lengths.max()) < lengths[:, None])

@@ -1,0 +1,45 @@
+"""An expert's recordings as experience, each observation with the action that was taken after it."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from samesight.errors import RecordingError
+from samesight.learning.segments import Segments
+from samesight.learning.store import RUNNING, TERMINATED, Store
+from samesight.protocol.demo import demo_files, read_demo
+from samesight.specs import BehaviorSpec
+
+DECODED_AT_ONCE = 256
+
+
+class Demonstrations(NamedTuple):
+    store: Store
+    """Continuous actions are at the game's scale."""
+    episodes: Segments
+
+
+def load_demonstrations(
+    path: str | os.PathLike[str], spec: BehaviorSpec, package_version: str = "", image_order: Sequence[str] = ()
+) -> Demonstrations:
+    """Read a `.demo` file or a folder of them. Where pictures cannot tell their order, the game's package does."""
+    demos = [read_demo(file, image_order=image_order, package_version=package_version) for file in demo_files(path)]
+    for demo in demos:
+        demo.check_fits(spec)
+    count = sum(int(demo.has_action.sum()) for demo in demos)
+    if not count:
+        raise RecordingError(f"The recordings at {path} hold no action. Record again, and let the agent play a while.")
+    store, lengths = Store(spec, count), []
+    for demo in demos:
+        acted = np.flatnonzero(demo.has_action)
+        for start in range(0, len(acted), DECODED_AT_ONCE):
+            records = acted[start : start + DECODED_AT_ONCE]
+            rows = store.add([sensor.compact(records) for sensor in demo.observations])
+            store.continuous[rows] = demo.actions.continuous[records]
+            store.discrete[rows] = demo.actions.discrete[records]
+            store.ending[rows] = np.where(demo.done[records + 1] & ~demo.interrupted[records + 1], TERMINATED, RUNNING)
+        episode_starts = np.flatnonzero(np.diff(acted, prepend=-2) > 1)
+        lengths.append(np.diff(episode_starts, append=len(acted)))
+    return Demonstrations(store, Segments(np.arange(count), np.concatenate(lengths)))

@@ -1,0 +1,175 @@
+"""What PPO, POCA and SAC share: the actor, the store, reward signals, cloning, and taking a gradient step."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from samesight.config.schema import CuriositySettings, GAILSettings, RNDSettings, TrainerSettings
+from samesight.learning.adam import Adam
+from samesight.learning.batch import Batch, chunk_rows
+from samesight.learning.cloning import Cloning
+from samesight.learning.curiosity import Curiosity
+from samesight.learning.demonstrations import Demonstrations
+from samesight.learning.gail import GAIL
+from samesight.learning.maths import FINAL_LEARNING_RATE, scheduled
+from samesight.learning.rnd import RND
+from samesight.learning.segments import Segments
+from samesight.learning.signals import Extrinsic, LearnedSignal, Loss, Signal
+from samesight.learning.store import Store
+from samesight.networks.actor import Actor
+from samesight.specs import BehaviorSpec, Ints
+
+POLICY_LOSS = "Losses/Policy Loss"
+PER_STEP = " per step"  # Summaries multiply a figure with this suffix by the length of an episode.
+
+
+@dataclass(frozen=True)
+class Setup:
+    spec: BehaviorSpec
+    settings: TrainerSettings
+    device: torch.device
+    random: np.random.Generator
+    demonstrations: Mapping[str, Demonstrations] = field(default_factory=dict)
+    """By `demo_path`."""
+    halt: threading.Event = field(default_factory=threading.Event)
+    """Once set, an update ends after the gradient step in hand."""
+
+
+class Learner(nn.Module):
+    """A subclass builds its critics, then calls `_start`. The names of its modules are a checkpoint's keys."""
+
+    quota: int
+    """An update is due when more steps than this are waiting."""
+    patience: int
+    """With `threaded`, the game waits for a running update when more steps than this are waiting."""
+    uses_groups = False
+
+    def __init__(self, setup: Setup, critic_memories: Iterable[str], squashed: bool = False) -> None:
+        super().__init__()
+        self.setup, self.settings, self.device, self.random = setup, setup.settings, setup.device, setup.random
+        network = self.settings.network_settings
+        self.actor = Actor(setup.spec, network, squashed)
+        self.piece = network.memory.sequence_length if network.memory else 1
+        self.batch_pieces = max(self.settings.hyperparameters.batch_size // self.piece, 1)
+        memories = dict.fromkeys(["actor", *critic_memories], self.actor.memory_size) if network.memory else None
+        # Room for final observations and open trajectories. Rows that stay unused take no memory.
+        self.store = Store(setup.spec, rows_kept(self.settings) * 3 // 2 + 1024, memories)
+        self.by_name = {name: self._signal(name) for name in sorted(self.settings.reward_signals)}
+        self.signals = nn.ModuleDict(self.by_name)
+        self.learned = {name: each for name, each in self.by_name.items() if isinstance(each, LearnedSignal)}
+        self.gammas = np.array([signal.gamma for signal in self.by_name.values()], np.float32)
+        self.ignores_ends = np.array([signal.ignores_ends for signal in self.by_name.values()])
+        self.rows_at_once = chunk_rows(setup.spec, self.device)
+        self._figures: defaultdict[str, list[Tensor]] = defaultdict(list)
+
+    def update(self, trajectories: Segments, step: int) -> None:
+        """Learn from newly closed trajectories."""
+        raise NotImplementedError
+
+    def rows_to_keep(self) -> Ints:
+        """Return the rows of past updates that are still needed."""
+        return np.zeros(0, np.int64)
+
+    def has_freed_rows(self) -> bool:
+        """Say whether the last update let go of any rows."""
+        return True
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Return live views of all weights, normalisers and optimiser states."""
+        moments = {
+            f"optimizers.{name}.{key}": value
+            for name, optimizer in self.optimizers.items()
+            for key, value in optimizer.state.items()
+        }
+        return {**self.state_dict(), **moments}
+
+    def take_figures(self) -> dict[str, float]:
+        """Return the mean of each figure noted since the last call."""
+        figures, self._figures = self._figures, defaultdict(list)
+        stacks = {tag: torch.stack(values) for tag, values in figures.items()}
+        return {tag: (values.abs() if tag == POLICY_LOSS else values).mean().item() for tag, values in stacks.items()}
+
+    def _start(self) -> None:
+        self.to(self.device)
+        hyperparameters, cloning = self.settings.hyperparameters, self.settings.behavioral_cloning
+        own = [(name, parameter) for name, parameter in self.named_parameters() if not name.startswith("signals.")]
+        self.optimizer = Adam(own, hyperparameters.learning_rate)
+        self.signal_optimizers = {
+            name: Adam(signal.named_parameters(), signal.learning_rate) for name, signal in self.learned.items()
+        }
+        self.optimizers = {"main": self.optimizer, **self.signal_optimizers}
+        self.cloning = None
+        if cloning is not None:
+            optimizer = self.optimizers["cloning"] = self.optimizer.twin("actor.")
+            expert = self.setup.demonstrations[cloning.demo_path]
+            self.cloning = Cloning(cloning, self.actor, expert, optimizer, hyperparameters.batch_size, self.piece)
+
+    def _signal(self, name: str) -> Signal:
+        settings = self.settings.reward_signals[name]
+        if isinstance(settings, RNDSettings):
+            return RND(settings, self.store)
+        if isinstance(settings, CuriositySettings):
+            return Curiosity(settings, self.store)
+        if isinstance(settings, GAILSettings):
+            expert = self.setup.demonstrations[settings.demo_path]
+            return GAIL(settings, self.store, expert, self.actor.squashed, self.random)
+        return Extrinsic(settings, with_mates=self.uses_groups)
+
+    def _note(self, tag: str, value: float | np.floating) -> None:
+        self._figures[tag].append(torch.tensor(float(value), dtype=torch.float64))
+
+    def _set_learning_rate(self, step: int) -> None:
+        hyperparameters = self.settings.hyperparameters
+        schedule, start = hyperparameters.learning_rate_schedule, hyperparameters.learning_rate
+        self.optimizer.learning_rate = scheduled(schedule, start, FINAL_LEARNING_RATE, step, self.settings.max_steps)
+        self._note("Policy/Learning Rate", self.optimizer.learning_rate)
+
+    def _rewards(self, batch: Batch) -> Tensor:
+        """Return [steps, signals]."""
+        with torch.no_grad():
+            rewards = {name: signal.rewards(batch) for name, signal in self.by_name.items()}
+        for name in self.learned:
+            self._figures[f"Policy/{name.capitalize()} Reward{PER_STEP}"].append(rewards[name].mean())
+        return torch.stack(list(rewards.values()), 1)
+
+    def _over_rows(self, rows: Ints, compute: Callable[[Batch], list[Tensor]]) -> list[Tensor]:
+        """Run `compute` a chunk at a time, and join each of its results."""
+        results = [compute(chunk) for chunk in Batch.of_rows(self.store, self.device, rows).chunks(self.rows_at_once)]
+        return [torch.cat(parts) for parts in zip(*results, strict=True)]
+
+    def _descend(self, batch: Batch, losses: Sequence[Callable[[Batch], Loss]], optimizers: Iterable[Adam]) -> None:
+        """Take one gradient step on the sum of the losses."""
+        figures: dict[str, Tensor] = {}
+        for chunk in batch.chunks(self.rows_at_once):
+            share = len(chunk) / len(batch)
+            for loss in losses:
+                total, parts = loss(chunk)
+                (total if chunk is batch else total * share).backward()
+                for tag, value in parts.items():
+                    figures[tag] = value.detach() if chunk is batch else figures.get(tag, 0) + value.detach() * share
+        for optimizer in optimizers:
+            optimizer.step()
+        for signal in self.learned.values():
+            if signal.loss in losses:
+                signal.stepped(figures)
+        for tag, value in figures.items():
+            self._figures[tag].append(value)
+
+    def _clone(self, step: int) -> None:
+        if self.cloning is not None:
+            for batch in self.cloning.batches(step, self.random):
+                if self.setup.halt.is_set():
+                    return
+                self._descend(batch, [self.cloning.loss], [self.cloning.optimizer])
+
+
+def rows_kept(settings: TrainerSettings) -> int:
+    """About how many steps the store holds at its fullest."""
+    hyperparameters = settings.hyperparameters
+    overlapped = 2 if settings.threaded and settings.trainer_type != "sac" else 1
+    return min(max(hyperparameters.buffer_size, hyperparameters.batch_size) * overlapped, settings.max_steps)

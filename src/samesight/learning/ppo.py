@@ -1,0 +1,177 @@
+"""Proximal policy optimisation, as ML-Agents configs mean it."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from samesight.config.schema import POCASettings, PPOSettings
+from samesight.learning import maths
+from samesight.learning.batch import Batch
+from samesight.learning.learner import POLICY_LOSS, Learner, Setup
+from samesight.learning.recurrence import recall_at, remember
+from samesight.learning.segments import Segments
+from samesight.learning.signals import Loss, absorb
+from samesight.learning.store import NO_ROW, TERMINATED
+from samesight.networks.body import Body
+from samesight.networks.critics import Critic
+from samesight.networks.layers import Linear, xavier
+from samesight.specs import Bools, Floats, Ints
+
+VALUE_WEIGHT = 0.5
+
+
+class Estimates(NamedTuple):
+    """Each is [steps, signals], from before the update."""
+
+    rewards: Floats
+    values: Floats
+    baselines: Floats
+    """What a return is compared with to give the advantage. For PPO, the value."""
+
+
+class OnPolicyLearner(Learner):
+    """The update of PPO, which MA-POCA shares. They differ in their critics."""
+
+    def __init__(self, setup: Setup, critic_memories: Iterable[str]) -> None:
+        super().__init__(setup, critic_memories)
+        assert isinstance(self.settings.hyperparameters, POCASettings)
+        self.hyper = self.settings.hyperparameters
+        self.quota = self.patience = max(self.hyper.buffer_size, self.hyper.batch_size)
+
+    def update(self, trajectories: Segments, step: int) -> None:
+        hyper, pieces = self.hyper, trajectories.cut(self.piece)
+        # The normaliser moves only between rounds of play, so that every ratio starts at 1.
+        unprimed = any(int(each.count) == 1 for each in self.actor.intake.by_sensor.values())
+        if unprimed:
+            self._prime_normalizer(pieces)
+        for signal in self.learned.values():
+            signal.absorb(self.store, trajectories.rows)
+
+        with torch.no_grad():
+            before = self._estimate(pieces)
+            final_values = self._final_values(trajectories.last_rows)
+        if self.setup.halt.is_set():
+            return
+        returns = before.values + maths.generalised_advantages(
+            before.rewards, before.values, final_values, trajectories.lengths, self.gammas, hyper.lambd
+        )
+        advantages = maths.standardised((returns - before.baselines).mean(1, keepdims=True))
+
+        self._set_learning_rate(step)
+        max_steps = self.settings.max_steps
+        epsilon = maths.scheduled(hyper.epsilon_schedule, hyper.epsilon, maths.FINAL_EPSILON, step, max_steps)
+        beta = maths.scheduled(hyper.beta_schedule, hyper.beta, maths.FINAL_BETA, step, max_steps)
+        self._note("Policy/Epsilon", epsilon)
+        self._note("Policy/Beta", beta)
+        self._note_per_signal("Value Estimate", before.values)
+
+        def loss(batch: Batch) -> Loss:
+            inputs = self.actor.intake.forward(batch.observations)
+            features = self.actor.body.forward(inputs, batch.sequences("actor"))
+            distribution = self.actor.distribution(features, batch.forbidden)
+            log_probs = distribution.log_probs(batch.continuous, batch.discrete)
+            old_log_probs = batch.gather(self.store.log_probs)
+            policy = maths.clipped_policy_loss(log_probs, old_log_probs, batch.pick(advantages), epsilon)
+            entropy = distribution.entropy()
+            critic = self._critic_loss(batch, inputs, features, batch.pick(returns), before, epsilon)
+            total = policy.add(critic.total, alpha=VALUE_WEIGHT).sub(entropy, alpha=beta)
+            return Loss(total, {POLICY_LOSS: policy, "Policy/Entropy": entropy, **critic.figures})
+
+        losses = [loss, *(signal.loss for signal in self.learned.values())]
+        for batch in self._minibatches(pieces):
+            self._descend(batch, losses, [self.optimizer, *self.signal_optimizers.values()])
+        self._clone(step)
+        if not unprimed:
+            absorb(self.actor.intake, self.store, trajectories.rows)
+
+    def _minibatches(self, pieces: Segments) -> Iterator[Batch]:
+        count = len(pieces) // self.batch_pieces
+        for _ in range(self.hyper.num_epoch):
+            for chosen in self.random.permutation(len(pieces))[: count * self.batch_pieces].reshape(count, -1):
+                if self.setup.halt.is_set():
+                    return
+                yield Batch(self.store, self.device, pieces, chosen)
+
+    def _prime_normalizer(self, pieces: Segments) -> None:
+        """The first round was played with no statistics. Take them from it, and score its actions under them."""
+        absorb(self.actor.intake, self.store, pieces.rows)
+        with torch.no_grad():
+            for batch in Batch(self.store, self.device, pieces, np.arange(len(pieces))).chunks(self.rows_at_once):
+                inputs = self.actor.intake.forward(batch.observations)
+                distribution = self.actor.forward(inputs, batch.forbidden, batch.sequences("actor"))
+                log_probs = distribution.log_probs(batch.continuous, batch.discrete).numpy(force=True)
+                with self.store.resizing:
+                    self.store.log_probs[batch.rows] = log_probs
+
+    def _final_values(self, last_rows: Ints) -> Floats:
+        """Return the value after each trajectory, which is zero after a true end unless the signal ignores ends."""
+        following = self.store.next[last_rows]
+        counts = ~self._is_over(last_rows)[:, None] | self.ignores_ends
+        needed = counts.any(1) & (following != NO_ROW)
+        values = np.zeros(counts.shape, np.float32)
+        if needed.any():
+            (estimates,) = self._over_rows(following[needed], lambda batch: [self._value_at(batch)])
+            values[needed] = estimates.numpy(force=True)
+        return values * counts
+
+    def _note_per_signal(self, what: str, values: Floats) -> None:
+        for name, mean in zip(self.by_name, values.mean(0), strict=True):
+            self._note(f"Policy/{name.capitalize()} {what}", mean)
+
+    def _is_over(self, rows: Ints) -> Bools:
+        return self.store.ending[rows] >= TERMINATED
+
+    def _estimate(self, pieces: Segments) -> Estimates:
+        raise NotImplementedError
+
+    def _value_at(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def _critic_loss(
+        self, batch: Batch, inputs: list[Tensor], features: Tensor, returns: Tensor, before: Estimates, epsilon: float
+    ) -> Loss:
+        raise NotImplementedError
+
+
+class PPO(OnPolicyLearner):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, ["critic"])
+        assert isinstance(self.hyper, PPOSettings)
+        signals = len(self.by_name)
+        if self.hyper.shared_critic:
+            self.critic = None
+            self.value_heads = Linear(self.actor.body.size, 1, xavier(), heads=signals)
+        else:
+            self.critic = Critic(setup.spec, self.settings.network_settings, signals)
+        self._start()
+
+    def _estimate(self, pieces: Segments) -> Estimates:
+        body, heads = self._valuer()
+        rewards, features = self._over_rows(pieces.rows, lambda batch: [self._rewards(batch), self._features(batch)])
+        values = heads(remember(body.memory, "critic", self.store, pieces, features)).numpy(force=True)
+        return Estimates(rewards.numpy(force=True), values, values)
+
+    def _value_at(self, batch: Batch) -> Tensor:
+        body, heads = self._valuer()
+        return heads(recall_at(body.memory, "critic", batch, self._features(batch)))
+
+    def _critic_loss(
+        self, batch: Batch, inputs: list[Tensor], features: Tensor, returns: Tensor, before: Estimates, epsilon: float
+    ) -> Loss:
+        """A plain squared error: ML-Agents means to clip it but does not, and configs were tuned on that."""
+        if self.critic is None:
+            values = self.value_heads.forward(features)
+        else:
+            values = self.critic.forward(inputs, batch.sequences("critic"))
+        error = functional.mse_loss(values, returns)
+        return Loss(error, {"Losses/Value Loss": error})
+
+    def _features(self, batch: Batch) -> Tensor:
+        return self._valuer()[0].features(self.actor.intake.forward(batch.observations))
+
+    def _valuer(self) -> tuple[Body, Linear]:
+        return (self.actor.body, self.value_heads) if self.critic is None else (self.critic.body, self.critic.heads)

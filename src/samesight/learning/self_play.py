@@ -1,0 +1,136 @@
+"""Self-play: one team learns at a time, against frozen earlier versions, and ELO tracks the progress."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from samesight.config.schema import SelfPlaySettings
+from samesight.learning.collector import Episodes
+from samesight.learning.maths import elo_change
+from samesight.networks.actor import Actor
+
+LATEST = -1
+WAIT_FOR_TEAM = 1000
+
+
+class League:
+    """One behavior's past selves, and the one that plays its agents on the teams that are not learning."""
+
+    def __init__(self, settings: SelfPlaySettings, actor: Actor, random: np.random.Generator) -> None:
+        self._settings, self._actor, self._random = settings, actor, random
+        self.opponent = copy.deepcopy(actor).requires_grad_(False)
+        self.elo = settings.initial_elo
+        self.last_team_change = self._last_save = self._opponent_steps = 0
+        self._snapshots, self._ratings, self._saved = [_weights(actor)], [self.elo], 1
+        self._playing = LATEST
+
+    @property
+    def opponent_elo(self) -> float:
+        return self.elo if self._playing == LATEST else self._ratings[self._playing]
+
+    def opponent_loses(self, points: float) -> None:
+        if self._playing == LATEST:
+            self.elo -= points
+        else:
+            self._ratings[self._playing] -= points
+
+    def rate(self, episodes: Episodes, rival: "League") -> None:
+        """Count each game that truly ended as won, drawn or lost by the sign of its last reward."""
+        for result in (np.sign(episodes.last_rewards[episodes.decided]) + 1) / 2:
+            points = elo_change(self.elo, rival.opponent_elo, float(result))
+            self.elo += points
+            rival.opponent_loses(points)
+
+    def learned_until(self, step: int) -> None:
+        if step - self._last_save > self._settings.save_steps:
+            place = (
+                self._saved % self._settings.window if len(self._snapshots) >= self._settings.window else self._saved
+            )
+            self._snapshots[place : place + 1], self._ratings[place : place + 1] = [_weights(self._actor)], [self.elo]
+            self._last_save, self._saved = step, self._saved + 1
+
+    def opponent_played(self, steps: int) -> None:
+        self._opponent_steps += steps
+        if self._opponent_steps > self._settings.swap_steps:
+            self.swap()
+
+    def swap(self) -> None:
+        latest = self._random.random() < self._settings.play_against_latest_model_ratio
+        self._playing = LATEST if latest else int(self._random.integers(len(self._snapshots)))
+        self.opponent.load_state_dict(self._actor.state_dict() if latest else self._snapshots[self._playing])
+        self._opponent_steps = 0
+
+    def wants_team_change(self, step: int) -> bool:
+        return step - self.last_team_change > self._settings.team_change
+
+    def save(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        facts = {
+            "elo": self.elo,
+            "ratings": self._ratings,
+            "saved": self._saved,
+            "playing": self._playing,
+            "last_save": self._last_save,
+            "last_team_change": self.last_team_change,
+            "opponent_steps": self._opponent_steps,
+        }
+        pool = {"opponent": self.opponent.state_dict(), **dict(enumerate(self._snapshots))}
+        return facts, {f"{which}.{name}": value for which, weights in pool.items() for name, value in weights.items()}
+
+    def restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        def weights(which: object) -> dict[str, Tensor]:
+            return {name: tensors[f"{which}.{name}"] for name in self._actor.state_dict()}
+
+        self.elo, self._ratings, self._playing = facts["elo"], list(facts["ratings"]), facts["playing"]
+        self._last_save, self.last_team_change = facts["last_save"], facts["last_team_change"]
+        self._opponent_steps = facts["opponent_steps"]
+        self._snapshots = [weights(index) for index in range(len(self._ratings))]
+        # A window that has grown since is filled up before the ring turns again.
+        self._saved = facts["saved"] if len(self._ratings) >= self._settings.window else len(self._ratings)
+        self.opponent.load_state_dict(weights("opponent"))
+
+
+class Rotation:
+    """Whose turn it is to learn. All behaviors with self-play share it."""
+
+    def __init__(self, learning_team: int | None = None) -> None:
+        self.learning_team = learning_team
+        self._leagues: dict[int, list[League]] = {}
+        self._missed = 0
+
+    def join(self, team: int, league: League) -> None:
+        self._leagues.setdefault(team, []).append(league)
+        if self.learning_team is None:
+            self.learning_team = team
+
+    def rival(self) -> League | None:
+        return next((leagues[0] for team, leagues in self._leagues.items() if team != self.learning_team), None)
+
+    def pass_turn(self, steps: Mapping[League, int]) -> bool:
+        """Let the next team learn if this one has had its share or has finished, and return whether that happened.
+
+        `steps` has the step of every league that is still learning.
+        """
+        teams = [team for team, leagues in self._leagues.items() if any(league in steps for league in leagues)]
+        if not teams or teams == [self.learning_team]:
+            return False
+        if self.learning_team not in self._leagues:
+            self._missed += 1  # A resumed run's team may report later than the others, or be gone from the game.
+            if self._missed < WAIT_FOR_TEAM:
+                return False
+        elif self.learning_team in teams:
+            learners = [league for league in self._leagues[self.learning_team] if league in steps]
+            if not any(league.wants_team_change(steps[league]) for league in learners):
+                return False
+        following = teams.index(self.learning_team) + 1 if self.learning_team in teams else 0
+        self.learning_team = teams[following % len(teams)]
+        for league in dict.fromkeys(league for leagues in self._leagues.values() for league in leagues):
+            league.last_team_change = steps.get(league, league.last_team_change)
+            league.swap()
+        return True
+
+
+def _weights(actor: Actor) -> dict[str, Tensor]:
+    return {name: value.to("cpu", copy=True) for name, value in actor.state_dict().items()}
