@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from samesight._version import __version__
+from samesight.console import printing
 from samesight.errors import SamesightError
-from samesight.text import printable
 
 # Each is a module here with `add_arguments(parser)` and `run(arguments) -> int`, imported only when it is used.
 COMMANDS = {
@@ -22,21 +22,6 @@ COMMANDS = {
     "inspect": "show what a recording, model, config or results folder holds",
 }
 INTERRUPTED = 130
-
-
-class _Console(logging.Handler):
-    """Notes go to stdout and warnings to stderr, looked up each time because a progress bar swaps them."""
-
-    def __init__(self, notes_to_stderr: bool) -> None:
-        super().__init__()
-        self._notes_to_stderr = notes_to_stderr
-
-    def emit(self, record: logging.LogRecord) -> None:
-        stream = sys.stderr if self._notes_to_stderr or record.levelno >= logging.WARNING else sys.stdout
-        try:
-            print(f"[{record.levelname}] {printable(self.format(record))}", file=stream, flush=True)
-        except (OSError, ValueError):
-            return  # A closed console must not stop a run from saving.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -68,19 +53,17 @@ def _run(module: str, program: str, words: list[str], summary: str) -> int:
     command = import_module(f"samesight.cli.{module}")
     parser = argparse.ArgumentParser(prog=program, description=f"{summary[0].upper()}{summary[1:]}.")
     command.add_arguments(parser)
-    arguments = parser.parse_args(words)
-    debug = getattr(arguments, "debug", False)
-    log, console = logging.getLogger("samesight"), _Console(notes_to_stderr=getattr(arguments, "json", False))
-    level = log.level
-    log.setLevel(logging.DEBUG if debug else logging.INFO)
-    log.addHandler(console)
-    try:
-        return command.run(arguments)
-    except SamesightError as error:
-        log.error("%s", error, exc_info=bool(debug))
-        return error.exit_status
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    finally:
-        log.removeHandler(console)
-        log.setLevel(level)
+    # argparse would still try to match the game's own flags against ours.
+    ours = words.index("--env-args") + 1 if "--env-args" in words else len(words)
+    arguments = parser.parse_args(words[:ours])
+    if words[ours:]:
+        arguments.env_args = words[ours:]
+    debug = bool(getattr(arguments, "debug", False))
+    with printing(debug=debug, notes_to_stderr=getattr(arguments, "json", False)):
+        try:
+            return command.run(arguments)
+        except SamesightError as error:
+            logging.getLogger(__name__).error("%s", error, exc_info=debug)
+            return error.exit_status
+        except KeyboardInterrupt:
+            return INTERRUPTED

@@ -1,0 +1,51 @@
+"""Work out at the start how much memory a behavior's buffer needs, and refuse one that cannot fit."""
+
+import logging
+import math
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from samesight.config.schema import TrainerSettings
+from samesight.errors import ConfigError
+from samesight.learning.columns import pack
+from samesight.learning.learner import rows_kept
+from samesight.specs import BehaviorSpec, Steps
+
+log = logging.getLogger(__name__)
+
+BOOKKEEPING_BYTES = 64
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def check_buffer_fits(behavior: str, spec: BehaviorSpec, settings: TrainerSettings, first: Steps, agents: int) -> None:
+    """Images are counted as tightly as the first ones could be packed."""
+    sizes = [
+        math.prod(sensor.shape) * (pack(values).itemsize if sensor.is_image else 4)
+        for sensor, values in zip(spec.observation_specs, first.observations, strict=True)
+    ]
+    memory = settings.network_settings.memory
+    row = sum(sizes) + 8 * spec.action_spec.continuous_size + (16 * memory.memory_size if memory else 0)
+    rows = rows_kept(settings) + agents
+    needed, available = rows * (row + BOOKKEEPING_BYTES), _available_bytes()
+    if needed > available:
+        largest = spec.observation_specs[sizes.index(max(sizes))]
+        raise ConfigError(
+            f"The buffer of '{behavior}' needs about {_amount(needed)}, and this machine has {_amount(available)} "
+            f"free. Lower buffer_size from {settings.hyperparameters.buffer_size} to at most "
+            f"{int(0.7 * settings.hyperparameters.buffer_size * available / needed)}, or make sensor "
+            f"'{largest.name}' {largest.shape} smaller."
+        )
+    log.info("%s: the buffer will take about %s of memory.", behavior, _amount(needed))
+
+
+def _available_bytes() -> int:
+    available: int = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):
+        return min(available, int(CONTAINER_LIMIT.read_text(encoding="ascii")))
+    return available
+
+
+def _amount(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{max(size / 1e6, 0.1):.1f} MB"

@@ -1,0 +1,150 @@
+"""The checkpoint file: tensors in safetensors format, with JSON facts and a checksum in its header."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.numpy
+import torch
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from torch import Tensor
+
+from samesight._version import __version__
+from samesight.config.schema import NetworkSettings
+from samesight.errors import CheckpointError
+from samesight.model.metadata import ModelMetadata
+from samesight.observations.reading import Reading
+from samesight.runs.files import write_whole
+from samesight.specs import BehaviorSpec, Observations
+
+FORMAT_VERSION = 1
+SUFFIX = ".safetensors"
+# Prefixes of tensors that are not the learner's own.
+LEAGUE, SAMPLES = "league.", "samples."
+
+
+class DamagedCheckpointError(CheckpointError):
+    """The file is cut off or corrupt, so an earlier one is worth trying."""
+
+
+class SharedState(BaseModel):
+    """What belongs to the whole run. Every behavior's checkpoint has a copy, and the newest one counts."""
+
+    serial: int = 0
+    lessons: dict[str, int] = Field(default_factory=dict)
+    smoothed_returns: dict[str, float] = Field(default_factory=dict)
+    learning_team: int | None = None
+
+
+class Facts(BaseModel):
+    """This is a file format: a change needs a default for older files, or a new version with a migration."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    written_by: str = f"samesight {__version__}"
+    behavior: str
+    step: int
+    created: float
+    trainer_type: str
+    network_settings: NetworkSettings
+    reward_signals: list[str]
+    spec: BehaviorSpec
+    readings: list[Reading | None]
+    package_version: str
+    time_scale: float | None = None
+    scrambled: list[int] = Field(default_factory=list)
+    mean_return: float | None = None
+    mean_group_return: float = 0.0
+    episodes: int = 0
+    """How many recent episodes the means are taken over."""
+    league: dict[str, Any] | None = None
+    shared: SharedState = Field(default_factory=SharedState)
+
+    def model_metadata(self) -> ModelMetadata:
+        return ModelMetadata(
+            self.behavior, self.spec, self.readings, self.package_version, self.step, self.time_scale, self.mean_return
+        )
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    facts: Facts
+    tensors: dict[str, Tensor]
+
+    def under(self, prefix: str) -> dict[str, Tensor]:
+        return {name.removeprefix(prefix): value for name, value in self.tensors.items() if name.startswith(prefix)}
+
+    @property
+    def samples(self) -> list[Observations]:
+        """A few real observations, on which any later export is checked."""
+        return [self.tensors[f"{SAMPLES}{index}"].numpy() for index in range(len(self.facts.spec.observation_specs))]
+
+    def write(self) -> None:
+        arrays = {name: value.detach().contiguous().numpy(force=True) for name, value in self.tensors.items()}
+        write_arrays(self.path, arrays, self.facts.model_dump_json())
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    arrays, facts = read_arrays(path)
+    return Checkpoint(path, _parse(path, facts), {name: torch.from_numpy(value) for name, value in arrays.items()})
+
+
+def read_facts(path: Path) -> Facts:
+    """Read the header alone, which does not show whether the tensors are whole."""
+    return _parse(path, read_arrays(path, header_only=True)[1])
+
+
+def write_arrays(path: Path, arrays: dict[str, NDArray[Any]], facts: str) -> None:
+    header = {"format_version": str(FORMAT_VERSION), "facts": facts, "crc32": _checksum(arrays, facts)}
+
+    def write(beside: Path) -> None:
+        try:
+            safetensors.numpy.save_file(arrays, beside, header)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from error
+
+    write_whole(path, write)
+
+
+def read_arrays(path: Path, header_only: bool = False) -> tuple[dict[str, NDArray[Any]], str]:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = file.metadata() or {}
+            _check_version(path, header)
+            arrays = {} if header_only else {name: file.get_tensor(name) for name in file.offset_keys()}
+    except (safetensors.SafetensorError, ValueError, TypeError) as error:
+        raise DamagedCheckpointError(f"{path} is damaged, or is no checkpoint ({error}).") from None
+    except OSError as error:
+        raise CheckpointError(f"Cannot read the checkpoint {path}: {error}.") from None
+    facts = header.get("facts", "")
+    if not header_only and header.get("crc32") != _checksum(arrays, facts):
+        raise DamagedCheckpointError(f"{path} is damaged: its checksum is wrong.")
+    return arrays, facts
+
+
+def _check_version(path: Path, header: Mapping[str, str]) -> None:
+    version = header.get("format_version", "")
+    if not version.isdecimal():
+        raise DamagedCheckpointError(f"{path} is damaged, or was not written by Samesight.")
+    if int(version) > FORMAT_VERSION:
+        raise CheckpointError(f"{path} has format version {version}, from a newer Samesight. Upgrade to open it.")
+
+
+def _parse(path: Path, facts: str) -> Facts:
+    try:
+        return Facts.model_validate(json.loads(facts))
+    except (ValidationError, ValueError):
+        raise DamagedCheckpointError(f"{path} is damaged: its description cannot be read.") from None
+
+
+def _checksum(arrays: Mapping[str, NDArray[Any]], facts: str) -> str:
+    checksum = zlib.crc32(facts.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].reshape(-1).data, zlib.crc32(name.encode(), checksum))
+    return f"{checksum:08x}"

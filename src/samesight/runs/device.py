@@ -1,0 +1,120 @@
+"""Choose where a behavior's networks run, and with how many threads."""
+
+import logging
+import math
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from samesight.config.schema import POCASettings, TrainerSettings
+from samesight.errors import ConfigError
+from samesight.networks.actor import Actor
+from samesight.specs import BehaviorSpec
+
+log = logging.getLogger(__name__)
+
+CUDA_CURE = (
+    "This machine has an NVIDIA card, but the installed torch is built without CUDA, as pip's default is on Windows. "
+    "To use the card: pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu128"
+)
+TRIAL_ROWS = 256
+# Below this many multiplications per pass, waking other threads costs more than they save.
+THREADED_WORK = 2e7
+
+
+class Threads(NamedTuple):
+    acting: int
+    learning: int
+
+
+def asked_device(name: str | None) -> torch.device | None:
+    """Return the device that the user named, or refuse it if this machine has none such."""
+    if name is None:
+        if _cuda_is_one_install_away():
+            log.warning("%s", CUDA_CURE)
+        return None
+    kind, _, index = name.strip().lower().partition(":")
+    if kind not in ("cpu", "cuda", "mps") or not (index.isdecimal() or not index):
+        raise ConfigError(f"'{name}' is not a device. Give --torch-device cpu, cuda, cuda:N or mps.")
+    if kind == "cpu":
+        return torch.device("cpu")
+    count = torch.cuda.device_count() if kind == "cuda" else int(torch.backends.mps.is_available())
+    if int(index or 0) >= count:
+        present = ", ".join(["cpu", *(f"{kind}:{number}" for number in range(count))])
+        cure = (
+            CUDA_CURE if kind == "cuda" and _cuda_is_one_install_away() else f"Give --torch-device one of: {present}."
+        )
+        raise ConfigError(f"The device '{name}' is not available to torch {torch.__version__} on this machine. {cure}")
+    return torch.device(kind, int(index or 0))
+
+
+def faster_device(spec: BehaviorSpec, settings: TrainerSettings, agents: int) -> tuple[torch.device, str]:
+    """Time this network on the CPU and on the GPU, and return the faster with the reason."""
+    cpu = torch.device("cpu")
+    if not torch.cuda.is_available() and not torch.backends.mps.is_available():
+        return cpu, "torch finds no GPU"
+    gpu = torch.device("cuda" if torch.cuda.is_available() else "mps", 0)
+    with torch.random.fork_rng(devices=[]):
+        costs = {device: _seconds_per_step(spec, settings, agents, device) for device in (cpu, gpu)}
+    faster, slower = sorted(costs, key=costs.__getitem__)
+    return faster, f"a trial of this network ran {costs[slower] / costs[faster]:.1f} times as fast there as on {slower}"
+
+
+def acts_on_cpu(spec: BehaviorSpec, settings: TrainerSettings) -> bool:
+    """A few small vectors are not worth the trip to a GPU. SAC's weights change too often to keep a copy."""
+    return settings.trainer_type != "sac" and not any(sensor.is_image for sensor in spec.observation_specs)
+
+
+def threads_for(actor: Actor, batch_size: int, agents: int, most: int) -> Threads:
+    # A first convolution does some tens of multiplications for each input value.
+    work = sum(parameter.numel() for parameter in actor.parameters())
+    work += sum(64 * math.prod(sensor.shape) for sensor in actor.spec.observation_specs if sensor.is_image)
+    work += sum(65536 * sensor.shape[0] for sensor in actor.spec.observation_specs if sensor.is_buffer)
+    return Threads(*(most if work * rows > THREADED_WORK else 1 for rows in (agents, batch_size)))
+
+
+def use_threads(count: int) -> None:
+    if torch.get_num_threads() != count:  # Setting it empties torch's cache of compiled convolutions.
+        torch.set_num_threads(count)
+
+
+def _cuda_is_one_install_away() -> bool:
+    return torch.version.cuda is None and sys.platform != "darwin" and shutil.which("nvidia-smi") is not None
+
+
+def _seconds_per_step(spec: BehaviorSpec, settings: TrainerSettings, agents: int, device: torch.device) -> float:
+    hyper = settings.hyperparameters
+    actor = Actor(spec, settings.network_settings).to(device)
+
+    def time_pass(rows: int, backward: bool) -> float:
+        images = any(sensor.is_image for sensor in spec.observation_specs)
+        tried = min(rows, TRIAL_ROWS) if images and device.type == "cpu" else rows
+        observations = [torch.zeros(tried, *sensor.shape) for sensor in spec.observation_specs]
+        observations = [each.to(memory_format=torch.channels_last) if each.ndim == 4 else each for each in observations]
+
+        def run() -> float:
+            with torch.set_grad_enabled(backward):
+                total = actor.body.features([each.to(device) for each in observations]).sum()
+            if backward:
+                total.backward()
+            return total.item()
+
+        return _least_seconds(run) / tried
+
+    # An update passes each sample through the actor and its critics.
+    passes = 2 * hyper.num_epoch if isinstance(hyper, POCASettings) else 5 * hyper.batch_size / hyper.steps_per_update
+    acting = 0.0 if acts_on_cpu(spec, settings) else time_pass(agents, backward=False)
+    return acting + passes * time_pass(hyper.batch_size, backward=True)
+
+
+def _least_seconds(run: Callable[[], object]) -> float:
+    times = []
+    for _ in range(4):  # The first run also loads the kernels.
+        started = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - started)
+    return min(times)

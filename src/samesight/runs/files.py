@@ -1,0 +1,51 @@
+"""Write files so that a crash leaves the old one or the new one, never a part, and name them safely."""
+
+import os
+import re
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+UNFINISHED = ".unfinished"
+# Windows refuses a rename while a virus scanner, an indexer or Unity's importer has the file open.
+RENAME_PAUSES = (0.05, 0.1, 0.25, 0.5, 1.0)
+LONGEST_NAME = 100
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%]|^[. ]|[. ]$')
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|configuration\.yaml|mlagents", re.IGNORECASE)
+
+
+def write_whole(path: Path, content: bytes | Callable[[Path], object]) -> None:
+    """Write beside `path`, flush to the disk, then rename. `content` is the bytes, or a function that writes them."""
+    beside = path.with_name(path.name + UNFINISHED)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            beside.write_bytes(content)
+        else:
+            content(beside)
+        with beside.open("rb+") as file:
+            os.fsync(file.fileno())
+        rename(beside, path)
+    finally:
+        with suppress(OSError):
+            beside.unlink(missing_ok=True)
+
+
+def rename(source: Path, target: Path) -> None:
+    for pause in RENAME_PAUSES:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    return os.replace(source, target)
+
+
+def file_name(behavior: str) -> str:
+    """Return a name that stays inside its folder on every system. Ordinary names are left as they are."""
+    name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", behavior) or "%"
+    if _RESERVED.fullmatch(name):
+        name = f"%{ord(name[0]):02X}{name[1:]}"
+    if len(encoded := name.encode()) > LONGEST_NAME:
+        name = f"{encoded[:LONGEST_NAME].decode(errors='ignore')}%{zlib.crc32(encoded):08x}"
+    return name

@@ -1,0 +1,49 @@
+"""The side channels of a run: engine settings and lessons go to the game, and its statistics come back."""
+
+from collections.abc import Iterable, Mapping
+
+from samesight.config.curriculum import GaussianParameters, MultiRangeParameters, UniformParameters
+from samesight.config.schema import EngineSettings, Lesson
+from samesight.envs.pool import Report
+from samesight.protocol.channels import (
+    EngineConfigurationChannel,
+    EnvironmentParametersChannel,
+    StatsAggregationMethod,
+    StatsSideChannel,
+)
+from samesight.protocol.side_channels import SideChannelManager
+from samesight.runs.stats import Stats
+
+
+class GameChannels:
+    def __init__(self, engine: EngineSettings) -> None:
+        self._settings = engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"})
+        self._engine, self._parameters = EngineConfigurationChannel(), EnvironmentParametersChannel()
+        self._stats = StatsSideChannel()
+        self._manager = SideChannelManager([self._engine, self._parameters, self._stats])
+
+    def announcement(self, lessons: Mapping[str, Lesson]) -> bytes:
+        """Return all that a player must know before an episode."""
+        self._engine.set_configuration_parameters(**self._settings)
+        channel = self._parameters
+        for name, lesson in lessons.items():
+            match sampler := lesson.value.sampler_parameters:
+                case UniformParameters():
+                    channel.set_uniform_sampler_parameters(name, sampler.min_value, sampler.max_value, sampler.seed)
+                case GaussianParameters():
+                    channel.set_gaussian_sampler_parameters(name, sampler.mean, sampler.st_dev, sampler.seed)
+                case MultiRangeParameters():
+                    channel.set_multirangeuniform_sampler_parameters(name, sampler.intervals, sampler.seed)
+                case _:
+                    channel.set_float_parameter(name, sampler.value)
+        return bytes(self._manager.generate_side_channel_messages())
+
+    def receive(self, report: Report, behaviors: Iterable[Stats]) -> None:
+        """File the game's statistics under every behavior. A most recent value is the first player's."""
+        self._manager.process_side_channel_message(report.side_channel)
+        received = self._stats.get_and_reset_stats()
+        for stats in behaviors:
+            for tag, values in received.items():
+                for value, aggregation in values:
+                    if report.player == 0 or aggregation is not StatsAggregationMethod.MOST_RECENT:
+                        stats.add(tag, value, aggregation)

@@ -1,0 +1,55 @@
+"""The live progress bar that a terminal shows in place of summary lines."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+
+from samesight.runs.trainer import Trainer
+from samesight.text import printable
+
+REFRESH_SECONDS = 0.25
+SPEED_WINDOW_SECONDS = 300  # Long enough to span several updates, during which no step is made.
+
+
+class ProgressBars:
+    def __init__(self) -> None:
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[figures]}", markup=False),
+            TimeRemainingColumn(),
+            auto_refresh=False,
+            speed_estimate_period=SPEED_WINDOW_SECONDS,
+        )
+        self._tasks: dict[str, TaskID] = {}
+        self._due = 0.0
+
+    def show(self, trainers: Iterable[Trainer], now: bool = False) -> None:
+        if time.monotonic() < self._due and not now:
+            return
+        self._due = time.monotonic() + REFRESH_SECONDS
+        with suppress(OSError):  # The console may have been closed.
+            for trainer in trainers:
+                self._update(trainer)
+            self._progress.refresh()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            if self._tasks:
+                self._progress.stop()
+
+    def _update(self, trainer: Trainer) -> None:
+        if trainer.name not in self._tasks:
+            self._progress.start()
+            total = None if trainer.inference else trainer.settings.max_steps
+            label = printable(trainer.name)
+            self._tasks[trainer.name] = self._progress.add_task(label, total=total, completed=trainer.step, figures="")
+        task, returns = self._tasks[trainer.name], trainer.stats.recent_returns()
+        figures = [f"step {trainer.step:,}", f"{self._progress.tasks[task].speed or 0:,.0f}/s"]
+        if len(returns):
+            figures.append(f"reward {returns.sum(1).mean():.3f}")
+        if trainer.league is not None:
+            figures.append(f"ELO {trainer.league.elo:.0f}")
+        self._progress.update(task, completed=trainer.step, figures="  ".join(figures))

@@ -1,0 +1,89 @@
+"""One behavior's checkpoints on disk: which there are, which to resume from, and which may go."""
+
+import logging
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from samesight.errors import CheckpointError
+from samesight.runs.checkpoint import SUFFIX, Checkpoint, DamagedCheckpointError, Facts, read_checkpoint, read_facts
+from samesight.runs.files import rename
+
+log = logging.getLogger(__name__)
+
+RECOVERY = f"recovery{SUFFIX}"
+TRUSTED_EPISODES = 30
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.entries: dict[Path, Facts] = {}
+        """The numbered checkpoints whose headers can be read, oldest first."""
+        for path in self._numbered():
+            with suppress(CheckpointError):
+                self.entries[path] = read_facts(path)
+
+    def path_for(self, step: int) -> Path:
+        return self.folder / f"{self.folder.name}-{step}{SUFFIX}"
+
+    @property
+    def recovery(self) -> Path:
+        """Written by the clock between numbered checkpoints, and removed by the next of those."""
+        return self.folder / RECOVERY
+
+    def newest(self, set_aside: bool = False) -> Checkpoint | None:
+        """Return the newest whole checkpoint. `set_aside` renames damaged ones, so that none is taken for whole."""
+        candidates = self._numbered()
+        if self.recovery.exists():
+            candidates.insert(len(candidates) - self._recovery_is_stale(), self.recovery)
+        damaged: list[Path] = []
+        for path in reversed(candidates):
+            try:
+                checkpoint = read_checkpoint(path)
+            except DamagedCheckpointError as error:
+                log.warning("%s", error)
+                damaged.append(path)
+                continue
+            if damaged:
+                log.warning("Falling back to the checkpoint before it: %s, at step %d.", path, checkpoint.facts.step)
+            for each in damaged if set_aside else ():
+                self.entries.pop(each, None)
+                with suppress(OSError):
+                    rename(each, each.with_name(f"{each.name}.damaged"))
+            return checkpoint
+        if damaged:
+            raise CheckpointError(
+                f"Every checkpoint in {self.folder} is damaged. Restore one from a copy, or use another --run-id."
+            )
+        return None
+
+    def best(self) -> Path | None:
+        """The checkpoint with the highest mean return, among those with enough episodes behind them."""
+        scores = {
+            path: facts.mean_return + facts.mean_group_return
+            for path, facts in reversed(self.entries.items())
+            if facts.mean_return is not None and facts.episodes >= TRUSTED_EPISODES
+        }
+        return max(scores, key=scores.__getitem__, default=None)
+
+    def add(self, checkpoint: Checkpoint, keep: int) -> list[Path]:
+        """Write a numbered checkpoint. Return the files that are now surplus, for the caller to delete."""
+        checkpoint.write()
+        self.entries[checkpoint.path] = checkpoint.facts
+        best = self.best()
+        surplus = [path for path in list(self.entries)[:-keep] if path != best] if keep > 0 else []
+        for path in surplus:
+            del self.entries[path]
+        return [self.recovery, *surplus, *(path.with_suffix(".onnx") for path in surplus)]
+
+    def _numbered(self) -> list[Path]:
+        pattern = re.compile(rf".*-(\d+){re.escape(SUFFIX)}")
+        found = [pattern.fullmatch(path.name) for path in self.folder.glob(f"*{SUFFIX}")]
+        return [self.folder / match[0] for match in sorted(filter(None, found), key=lambda match: int(match[1]))]
+
+    def _recovery_is_stale(self) -> bool:
+        """A kill can come between writing a numbered checkpoint and removing the recovery file."""
+        with suppress(CheckpointError):
+            return any(facts.step >= read_facts(self.recovery).step for facts in list(self.entries.values())[-1:])
+        return False

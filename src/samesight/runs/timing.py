@@ -1,0 +1,89 @@
+"""Where a run's time goes, and what would help."""
+
+import platform
+import sys
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from samesight._version import __version__
+from samesight.protocol.handshake import API_VERSION
+from samesight.runs.stats import Summary
+
+PHASES = ("game", "decoding", "acting", "learning", "saving")
+
+
+class Timing:
+    """A stopwatch whose laps are booked to phases. It starts at the game's first step."""
+
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+        self._counts = dict.fromkeys(PHASES, 0)
+        self._gauges: dict[str, dict[str, float]] = {}
+        self._began, self._mark = time.time(), time.perf_counter()
+
+    def lap(self, phase: str | None) -> None:
+        """Book the time since the last lap to a phase, or to none."""
+        now = time.perf_counter()
+        if phase is not None:
+            self.seconds[phase] += now - self._mark
+            self._counts[phase] += 1
+        self._mark = now
+
+    def set_decoding(self, seconds: float) -> None:
+        """Decoding happens while waiting for the game, so it is taken out of that."""
+        moved = min(seconds - self.seconds["decoding"], self.seconds["game"])
+        self.seconds["game"] -= moved
+        self.seconds["decoding"] += moved
+        self._counts["decoding"] = self._counts["game"]
+
+    def note(self, summary: Summary) -> None:
+        for tag, value in summary.scalars.items():
+            name = f"{summary.behavior}.{tag}.mean".replace("/", ".").replace(" ", "")
+            gauge = self._gauges.setdefault(name, {"value": value, "min": value, "max": value, "count": 0})
+            gauge.update(
+                value=value, min=min(gauge["min"], value), max=max(gauge["max"], value), count=gauge["count"] + 1
+            )
+
+    def report(self, steps: int, launched: bool, on_gpu: bool) -> str:
+        total = max(sum(self.seconds.values()), 1e-9)
+        shares = ", ".join(f"{phase} {seconds / total:.0%}" for phase, seconds in self.seconds.items())
+        slowest = max(PHASES, key=self.seconds.__getitem__)
+        gpu = "" if on_gpu else " A GPU helps with images and with large networks or batches."
+        advice = {
+            "game": (
+                "More players (--num-envs), more agents in the scene or a higher --time-scale would help."
+                if launched
+                else "A build (--env) runs faster than the Editor, and several can run at once (--num-envs)."
+            ),
+            "decoding": "Smaller images or fewer stacks would help.",
+            "acting": f"More agents in the scene would help, because they share each pass.{gpu}",
+            "learning": f"A larger batch_size, fewer updates or `threaded: true` would help.{gpu}",
+            "saving": "A larger checkpoint_interval would help.",
+        }
+        speed = f"{steps:,} steps in {total:.1f} s, {steps / total:,.0f} a second"
+        return f"{speed}. Time went to: {shares}. {advice[slowest]}"
+
+    def tree(self) -> dict[str, Any]:
+        """The content of `timers.json`."""
+        total = sum(self.seconds.values())
+        metadata = {
+            "timer_format_version": "0.1.0",
+            "start_time_seconds": str(int(self._began)),
+            "end_time_seconds": str(int(time.time())),
+            "python_version": platform.python_version(),
+            "command_line_arguments": " ".join(sys.argv),
+            "mlagents_version": f"samesight {__version__}",
+            "mlagents_envs_version": f"samesight {__version__}",
+            "communication_protocol_version": API_VERSION,
+            "pytorch_version": torch.__version__,
+            "numpy_version": np.__version__,
+        }
+        children = {
+            phase: {"total": seconds, "count": self._counts[phase], "self": seconds}
+            for phase, seconds in self.seconds.items()
+        }
+        root = {"name": "root", "gauges": self._gauges, "metadata": metadata}
+        return root | {"total": total, "count": 1, "self": 0.0, "children": children}
