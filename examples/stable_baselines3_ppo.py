@@ -68,7 +68,7 @@ def main():
     # Stable-Baselines3 divides an image's bytes by 255 before these layers, which is the 0..1 that Unity feeds.
     policy = model.policy
     actor = nn.Sequential(policy.pi_features_extractor, policy.mlp_extractor.policy_net, policy.action_net)
-    print("Wrote", samesight.export_policy(actor, agents.behavior_spec, args.model))
+    print("Wrote", samesight.export_policy(actor, agents.behavior_spec, args.model, trained_on=unity))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from samesight import ActionSpec, BehaviorSpec, InputError, ObservationSpec, exp
 from samesight.errors import ExportError
 from samesight.model.contract import contract_problems
 from samesight.model.operators import EVERY_ENGINE, operators_of
+from tests.support import run_cli
+from tests.wrappers.scenes import player
 
 
 def spec_of(*shapes, continuous=0, branches=()):
@@ -178,6 +180,15 @@ def test_a_buffer_for_package_2_is_read_as_barracuda_fills_it(tmp_path):
     path = export_policy(module, spec_of((5, 3), continuous=2), tmp_path / "m.onnx", package_version="2.0.1")
     filled = entities.reshape(4, 3, 5).transpose(1, 2).contiguous()
     np.testing.assert_allclose(run(path, filled)["continuous_actions"], module(entities).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize(("images_as_sent", "status"), [(False, 0), (True, 1)], ids=["true_images", "as_sent"])
+def test_check_knows_which_images_the_policy_was_trained_on(images_as_sent, status, tmp_path):
+    with player("--package", "3.0.0", "--shape", "3", "10", "15", images_as_sent=images_as_sent) as unity:
+        unity.reset()
+    (spec,) = unity.behavior_specs.values()
+    path = export_policy(nn.Sequential(nn.Flatten(), nn.Linear(450, 4)), spec, tmp_path / "m.onnx", trained_on=unity)
+    assert run_cli("check", path, "--trained-with", "3.0.0").returncode == status
 
 
 def test_anything_but_a_module_is_refused(tmp_path):

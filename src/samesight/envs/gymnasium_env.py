@@ -73,7 +73,7 @@ class UnityGymnasiumEnv(gymnasium.Env[Any, Any]):
         """All branches side by side, True where allowed, as sb3-contrib's MaskablePPO asks."""
         return ~np.concatenate(self._decision.action_mask or [np.zeros(0, bool)])
 
-    def render(self) -> NDArray[np.uint8] | None:  # type: ignore[override]
+    def render(self) -> NDArray[np.uint8] | None:
         return picture(self.behavior_spec, self._seen) if self.render_mode else None
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ from samesight.envs.agent_steps import BaseEnv, BehaviorMapping, DecisionSteps, 
 from samesight.envs.as_sent import spec_as_sent, steps_as_sent
 from samesight.envs.launch import open_pool
 from samesight.envs.pool import PoolOptions, Report
+from samesight.observations.reading import Reading
 from samesight.protocol import channels, handshake
 from samesight.protocol.messages_pb2 import UnityRLCapabilitiesProto
 from samesight.protocol.side_channels import (
@@ -209,6 +210,11 @@ class UnityEnvironment(BaseEnv):
             self.reset(seed=seed)
         self._only_peeked = False
 
+    def _readings(self, spec: BehaviorSpec) -> tuple[Reading | None, ...]:
+        """How the images that the script got were read, for the metadata of an exported model."""
+        names = [name for name, known in self._pool.specs.items() if known == spec]
+        return self._pool.readings(split_team(names[0])[0]) if names and not self._images_as_sent else ()
+
     def _connect(self) -> None:
         with script_errors():
             try:
@@ -234,8 +240,11 @@ class UnityEnvironment(BaseEnv):
             self._warned_of_seed = True
             return b""
         self._disconnect()
-        self._options = replace(self._options, seed=seed)
+        earlier, self._options = self._pool, replace(self._options, seed=seed)
         self._connect()
+        for behavior in {split_team(name)[0] for name in earlier.specs}:
+            readings = {f"obs_{index}": each for index, each in enumerate(earlier.readings(behavior)) if each}
+            self._pool.recall_readings(behavior, readings, earlier.package_version)
         return self._settings.replay()
 
     @contextmanager

@@ -12,6 +12,7 @@ import onnx
 import torch
 from torch import nn
 
+from samesight.envs.unity_environment import UnityEnvironment
 from samesight.errors import ExportError, InputError, ModelError
 from samesight.model.contract import contract_problems
 from samesight.model.graph import GraphBuilder
@@ -31,23 +32,35 @@ _TOLERANCE = 1e-4
 
 
 def export_policy(
-    module: nn.Module, spec: BehaviorSpec, path: str | os.PathLike[str], *, package_version: str = ""
+    module: nn.Module,
+    spec: BehaviorSpec,
+    path: str | os.PathLike[str],
+    *,
+    trained_on: UnityEnvironment | None = None,
+    package_version: str = "",
 ) -> Path:
     """Write `module` as an ONNX file for Behavior Parameters, once it has passed Unity's rules and matches the module.
 
     The module takes a float32 batch per sensor, images as [agents, channels, height, width] from 0 to 1. It returns
     the continuous actions and then each branch's logits, side by side in one tensor or as a tuple. The file clips the
-    former to -1..1, and masks and samples the latter. `package_version` matters only for a BufferSensor on package 2.x.
+    former to -1..1, and masks and samples the latter.
+
+    With `trained_on`, open or closed, the file records how its images were read, which `check` goes by. It also gives
+    the default `package_version`, which decides the layout of a BufferSensor.
     """
     if not isinstance(module, nn.Module) or any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
         raise InputError(f"export_policy needs a plain torch.nn.Module, not a {type(module).__name__}.")
+    if not isinstance(trained_on, UnityEnvironment | None):
+        raise InputError("trained_on must be a UnityEnvironment. A wrapper has its own in `.unity`.")
+    readings = trained_on._readings(spec) if trained_on else ()
+    package_version = package_version or (trained_on.package_version if trained_on else "")
     with _for_inference(module):
         model, raw_output = _translate(module, spec)
         if package_version.startswith(("1.", "2.")):
             for index, sensor in enumerate(spec.observation_specs):
                 if sensor.is_buffer:
                     adapt_buffer_for_barracuda(model, f"obs_{index}")
-        write_metadata(model, ModelMetadata(Path(path).stem, spec, (), package_version))
+        write_metadata(model, ModelMetadata(Path(path).stem, spec, readings, package_version))
         if problems := contract_problems(model, spec):
             raise ExportError(f"Unity would not run this policy. {' '.join(problems)}")
         _check_against(module, model, raw_output, spec)

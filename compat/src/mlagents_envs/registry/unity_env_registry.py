@@ -2,7 +2,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.request import urlopen
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from mlagents_envs.exception import UnityEnvironmentException
 from mlagents_envs.registry.base_registry_entry import BaseRegistryEntry
