@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import secrets
 import shutil
 import signal
 import socket
@@ -43,6 +44,7 @@ def shell(script):
 
 
 def start_head(cpus):
+    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # Recent Ray wants one, shared by nodes and trainer.
     shell(f"ip link add name nodes type bridge && ip addr add {HEAD}/24 dev nodes && ip link set dev nodes up")
     shell("ip link add name keep0 type veth peer name keep1 && ip link set dev keep0 master nodes up")
     shell("ip link set dev keep1 up")  # A bridge with no live port goes down.

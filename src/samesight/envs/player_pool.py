@@ -96,7 +96,7 @@ class PlayerPool:
         if not (life.waiting and life.reported):
             life.outbox += side_channel
         elif self._options.recycle_minutes and self._is_worn(life):
-            logger.info("Replacing player %d, as --recycle-minutes asks.", player)
+            logger.info("Replacing player %d, as --recycle-after asks.", player)
             self._fleet.stop(player)
             self._replace(player)
         else:
