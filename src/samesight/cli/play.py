@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--episodes", type=int, default=EPISODES, metavar="N", help="for each model (default: %(default)s)"
     )
     parser.add_argument("--deterministic", action="store_true", help="as Deterministic Inference in Unity: no sampling")
-    parser.add_argument("--record", metavar="X.demo", help="record one agent")
+    parser.add_argument("--record", metavar="X.demo", help="record the episodes, one after another")
     parser.add_argument("--video", metavar="X.gif", help="film the first steps, with several models side by side")
     add_player_flags(parser, without_env="wait for the Editor", time_scale="the game's own")
 

@@ -64,7 +64,9 @@ class Case:
             return Sighting(reading, reading.order, f"The build sends {ORDER_WORDS[reading.order]}: {reading.reason}.")
         if recorded and recorded.order and not recorded.reading.png:
             return Sighting(reading, recorded.order, f"{recorded.evidence} It is taken to come from this build.")
-        unsure = f"The build's pictures do not show their order, and its package {self.build.package_version} may be patched."
+        unsure = (
+            f"The build's pictures do not show their order, and package {self.build.package_version} may be patched."
+        )
         return Sighting(reading, None, unsure)
 
     def keeps_its_return(self) -> bool | None:
@@ -91,8 +93,9 @@ class Case:
 
     def how_to_record(self) -> str:
         return (
-            "Record the model playing. In Unity, add a Demonstration Recorder to the agent and tick Record. In Behavior "
-            "Parameters set Model to this file and Behavior Type to Inference Only, and tick Deterministic Inference. "
+            "Record the model playing. In Unity, add a Demonstration Recorder to the agent and tick Record. "
+            "In Behavior Parameters set Model to this file and Behavior Type to Inference Only, "
+            "and tick Deterministic Inference. "
             "Play for a minute with no trainer running. The file lands in Assets/Demonstrations. Then run: "
             + command_line("check", self.path, "RECORDING.demo")
         )

@@ -100,28 +100,30 @@ def _by_history(case: Case, name: str, mended: int) -> _Answer:
     """Unity's trainer reads floats in the declared order, so what it saw depends on the package and on compression."""
     package, sighting = case.trained_with, case.sighting(name)
     seen = (sighting.evidence,) if sighting else ()
-    if package is not None and (is_fixed(package) or not uses_sentis(package)):
-        return _Answer(0, (f"It was trained with package {package}, which sends images in the order it declares.",))
     if package is None and case.policy.interface.version == 2:
         return _Answer(0, ("It is a version 2 model, from before the packages that scramble.",))
     if package is None and sighting and sighting.before_package_3 and _from_old_trainer(case):
         return _Answer(0, (*seen, "The file too is older than the packages that scramble."))
-    if sighting and sighting.reading.png and not mended:
+    leaning = _leaning(case, name, mended)
+    if package is not None and (is_fixed(package) or not uses_sentis(package)):
+        answer = _Answer(0, (f"It was trained with package {package}, which sends images in the order it declares.",))
+    elif sighting and sighting.reading.png and not mended:
         answer = _Answer(0, seen, ("This holds if the sensor's Compression was PNG in training too.",))
     elif package is not None:
         sent = f"It was trained with package {package}, whose uncompressed images Unity's trainer reads scrambled."
         caveat = (
-            "This holds if the sensor's Compression was None in training and the package was not patched. If it was PNG, "
-            "the default for cameras, the model is sound and the mend would break it. --env tests the model itself."
+            "This holds if the sensor's Compression was None in training and the package was not patched. "
+            "If it was PNG, the default for cameras, the model is sound and the mend would break it. "
+            "--env tests the model itself."
         )
-        answer = _Answer(1, (sent, *seen), (caveat,) * (not mended))
+        answer = _Answer(1, (sent, *seen), () if mended else (caveat,))
     else:
-        return _Answer(
-            None, _unknown_history(case, seen), _ways_to_learn_history(case, sighting is None or bool(sighting.order))
-        )
-    if _responds_to_the_other(case, name, answer.trained_on or 0, mended):
-        return answer.doubted("Yet on the recorded pictures it responds more to the other order.", case.how_to_play())
-    return answer
+        ways = _ways_to_learn_history(case, order_known=sighting is None or sighting.order is not None)
+        answer = _Answer(None, _unknown_history(case, seen), ways)
+    if leaning is None or leaning == answer.trained_on:
+        return answer
+    hint = f"A hint, no proof: its network responds more to {'scrambled' if leaning else 'true'} recorded pictures."
+    return answer.doubted(hint, *(answer.advice if answer.trained_on is None else [case.how_to_play()]))
 
 
 def _from_old_trainer(case: Case) -> bool:
@@ -137,7 +139,7 @@ def _unknown_history(case: Case, seen: tuple[str, ...]) -> tuple[str, ...]:
     return (risk, *(seen if case.build else today), *old)
 
 
-def _ways_to_learn_history(case: Case, order_known: bool) -> tuple[str, ...]:
+def _ways_to_learn_history(case: Case, *, order_known: bool) -> tuple[str, ...]:
     by_version = (
         "Name the version of com.unity.ml-agents that it was trained with (Package Manager, or the training log): "
         + command_line("check", case.path, "--trained-with", "VERSION")
@@ -156,8 +158,10 @@ def _ways_to_learn_history(case: Case, order_known: bool) -> tuple[str, ...]:
     )
 
 
-def _responds_to_the_other(case: Case, name: str, trained_on: int, mended: int) -> bool:
+def _leaning(case: Case, name: str, mended: int) -> int | None:
     """A network responds most to images like those it learned on. That is too weak for a verdict, but can stop one."""
-    strength = case.recording.responsiveness.get(name, {}) if case.recording else {}
-    expected, other = strength.get(trained_on - mended), strength.get(1 - trained_on - mended)
-    return expected is not None and other is not None and other > max(1.2 * expected, expected + 0.15)
+    by_times = case.recording.responsiveness.get(name, {}) if case.recording else {}
+    strengths = [by_times[times - mended] for times in (0, 1) if times - mended in by_times]
+    if len(strengths) == 2 and max(strengths) > max(1.2 * min(strengths), min(strengths) + 0.15):
+        return int(strengths[1] > strengths[0])
+    return None

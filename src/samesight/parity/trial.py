@@ -92,7 +92,7 @@ def study_build(pool: Pool, cast: Cast, max_episodes: int) -> Build:
 
 
 def _arms(spec: BehaviorSpec, readings: Sequence[Reading | None]) -> list[_Arm]:
-    """A package scrambles all its float images. PNG ones may have been floats in training, and one sensor may differ."""
+    """A package scrambles all its float images. A PNG may have been floats in training, and a sensor may differ."""
     at_risk = [
         index for index, sensor in enumerate(spec.observation_specs) if sensor.is_image and order_matters(sensor.shape)
     ]

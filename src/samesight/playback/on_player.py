@@ -104,6 +104,7 @@ class PlayerRun:
     def _start_again(self) -> None:
         self._tally.start_again()
         self._memories.clear()
+        self._star = None
         for watcher in (self._recorder, self._clip):
             if watcher is not None:
                 watcher.clear()
@@ -138,15 +139,16 @@ class PlayerRun:
                 self._tally.end(agent)
 
     def _watch(self, name: str, steps: Steps, actions: ActionTuple) -> None:
-        """Follow one agent. After its episode, follow the next that starts one: itself, unless it has left."""
+        """Follow one episode to its end, and then the next that starts."""
         if self._recorder is None and self._clip is None:
             return
         for row, agent in enumerate(steps.agent_id.tolist()):
-            score = self._tally.running.get(agent)
-            if row >= steps.ended and score is not None and score.steps == 1 and self._star not in self._tally.running:
+            if self._star is None and row >= steps.ended and self._tally.running[agent].steps == 1:
                 self._star = agent
             if agent != self._star:
                 continue
+            if row < steps.ended:
+                self._star = None
             if self._recorder is not None:
                 self._recorder.write(name, self._pool.specs[name], steps, row, actions)
             if self._clip is not None and not self._clip.full:

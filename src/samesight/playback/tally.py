@@ -29,10 +29,11 @@ class Score:
 class Tally:
     """Keeps the first episodes that start, and waits for all of them. The first to end would be the shortest."""
 
-    def __init__(self, wanted: int) -> None:
+    def __init__(self, wanted: int, *, in_turn: bool = False) -> None:
+        """`in_turn` counts one episode at a time, as a recording holds them."""
         self.scores: list[Score] = []
         self.running: dict[Hashable, Score] = {}
-        self._wanted = wanted
+        self._wanted, self._in_turn = wanted, in_turn
         self._counted: set[Hashable] = set()
         self._endless = False
 
@@ -44,7 +45,7 @@ class Tally:
         """Return the score of an agent's episode, which starts now if none is running."""
         if agent not in self.running:
             self.running[agent] = Score(behavior)
-            if len(self.scores) < self._wanted:
+            if len(self.scores) < self._wanted and not (self._in_turn and self._counted):
                 self.scores.append(self.running[agent])
                 self._counted.add(agent)
         score = self.running[agent]

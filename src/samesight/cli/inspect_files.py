@@ -1,0 +1,192 @@
+"""What `inspect` says of a recording and of a model: facts for JSON, and lines for people."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from math import prod
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import onnx
+
+from samesight.cli.tables import table
+from samesight.errors import InputError, ModelError
+from samesight.model.contract import contract_problems
+from samesight.model.file import embed_side_files, parse_model, side_files
+from samesight.model.interface import Interface, sensor_inputs, shape_text
+from samesight.model.mends import expects_barracuda, mends_in_graph
+from samesight.model.metadata import read_metadata
+from samesight.model.operators import operators_of, opset_of
+from samesight.model.session import Session, declared_shape, graph_inputs, refuse_oversized
+from samesight.observations.order import ORDER_WORDS
+from samesight.observations.reading import Reading
+from samesight.parity.recording import episode_returns
+from samesight.playback.picture import save_picture
+from samesight.protocol.demo import read_demo
+from samesight.specs import ActionSpec, BehaviorSpec
+
+Facts = dict[str, Any]
+
+_PICTURED_RECORDS = 24
+
+logger = logging.getLogger(__name__)
+
+
+def describe_recording(path: Path, image_order: Sequence[str], picture: Path | None) -> Facts:
+    if picture is not None and picture.suffix.lower() != ".png":
+        raise InputError(f"--picture {picture} must end in .png.")
+    demo = read_demo(path, image_order=image_order)
+    if picture is not None:
+        rows = np.unique(np.linspace(0, len(demo) - 1, _PICTURED_RECORDS).astype(int))
+        if not save_picture(picture, demo.spec, [sensor[rows] for sensor in demo.observations], demo.readings):
+            raise InputError(f"{path} has no image sensor, so there is nothing to draw. Leave out --picture.")
+        logger.info("Wrote %s.", picture)
+    returns = episode_returns(demo)
+    return {
+        "kind": "recording",
+        "name": demo.name,
+        "behavior": demo.behavior,
+        "complete": demo.complete,
+        "records": len(demo),
+        "decisions": int(demo.has_action.sum()),
+        "finished_episodes": len(returns),
+        "mean_return": fmean(returns) if returns else None,
+        "total_reward": float(demo.rewards.sum(dtype=np.float64)),
+        "actions": _actions(demo.spec.action_spec),
+        "sensors": _sensors(demo.spec, demo.readings),
+    }
+
+
+def recording_lines(facts: Facts) -> list[str]:
+    rows = [
+        ("Recording", facts["name"]),
+        ("Behavior", facts["behavior"]),
+        ("Records", f"{facts['records']}{'' if facts['complete'] else ' (cut off or never closed)'}"),
+        ("Decisions", facts["decisions"]),
+        ("Finished episodes", facts["finished_episodes"]),
+        ("Mean return", facts["mean_return"]),
+        ("Actions", _actions_text(facts["actions"])),
+    ]
+    return [*table(rows), "", *_sensor_lines(facts["sensors"])]
+
+
+def describe_model(path: Path) -> Facts:
+    model = parse_model(path)
+    files = side_files(model)
+    embed_side_files(model, path)
+    refuse_oversized(model, str(path))
+    try:
+        interface = Interface.read(model, Session(model).run_on_zeros())
+    except ModelError:
+        interface = None  # It is no policy, and `problems` says why.
+    metadata = read_metadata(model)
+    return {
+        "kind": "model",
+        "producer": f"{model.producer_name} {model.producer_version}".strip(),
+        "opset": opset_of(model),
+        "ir_version": model.ir_version,
+        "weights": sum(prod(tensor.dims) for tensor in model.graph.initializer),
+        "side_files": files,
+        "operators": sorted(operators_of(model)),
+        "version_number": interface and interface.version,
+        "memory_size": interface and interface.memory_size,
+        "actions": interface and _actions(interface.actions),
+        "inputs": [_input(model, value) for value in graph_inputs(model)],
+        "outputs": [value.name for value in model.graph.output],
+        "problems": contract_problems(model),
+        "training": metadata
+        and {
+            "behavior": metadata.behavior,
+            "package_version": metadata.package_version,
+            "step": metadata.step,
+            "time_scale": metadata.time_scale,
+            "mean_return": metadata.mean_return,
+            "sensors": _sensors(metadata.spec, metadata.readings),
+        },
+    }
+
+
+def model_lines(facts: Facts) -> list[str]:
+    rows = [
+        ("Written by", facts["producer"]),
+        (
+            "Format",
+            f"model version {facts['version_number'] or 'unknown'}, opset {facts['opset']}, IR {facts['ir_version']}",
+        ),
+        ("Weights", ", in ".join([f"{facts['weights']:,}", *facts["side_files"]])),
+        ("Actions", facts["actions"] and _actions_text(facts["actions"])),
+        ("Memory", facts["memory_size"] or None),
+        ("Outputs", ", ".join(facts["outputs"])),
+        ("Operators", ", ".join(facts["operators"])),
+        *(("Problem", problem) for problem in facts["problems"]),
+    ]
+    inputs = [
+        (each["name"], shape_text(each["shape"]), each["made_for"], ", ".join(each["mends"]))
+        for each in facts["inputs"]
+    ]
+    lines = [*table(rows), "", *table([("Input", "Shape", "Made for", "Passes through"), *inputs]), ""]
+    if not (training := facts["training"]):
+        return [*lines, "  The file does not say how it was trained. `samesight check` looks into that."]
+    rows = [(key.replace("_", " ").capitalize(), value) for key, value in training.items() if key != "sensors"]
+    return [*lines, *table(rows), "", *_sensor_lines(training["sensors"])]
+
+
+def _input(model: onnx.ModelProto, value: onnx.ValueInfoProto) -> Facts:
+    shape, is_sensor = declared_shape(value)[1:], value.name in sensor_inputs(model)
+    made_for = None
+    if is_sensor and len(shape) == 2:
+        made_for = "packages 1.9 to 2.3" if expects_barracuda(model, value.name) else "package 3.0 and later"
+    made = [mend.name for mend in mends_in_graph(model, value.name)] if is_sensor else []
+    return {"name": value.name, "shape": shape, "made_for": made_for, "mends": made}
+
+
+def _actions(actions: ActionSpec) -> Facts:
+    return {"continuous_size": actions.continuous_size, "discrete_branches": list(actions.discrete_branches)}
+
+
+def _actions_text(actions: Facts) -> str:
+    size, branches = actions["continuous_size"], actions["discrete_branches"]
+    return ", ".join([f"{size} continuous"] * bool(size) + [f"discrete branches {branches}"] * bool(branches))
+
+
+def _sensors(spec: BehaviorSpec, readings: Sequence[Reading | None]) -> list[Facts]:
+    return [
+        {
+            "input": f"obs_{index}",
+            "name": sensor.name,
+            "shape": sensor.shape,
+            "goal": sensor.is_goal,
+            "reading": reading
+            and {**asdict(reading), "confirmed": reading.confirmed, "scrambled": _is_scrambled(reading)},
+        }
+        for index, (sensor, reading) in enumerate(zip(spec.observation_specs, readings, strict=True))
+    ]
+
+
+def _is_scrambled(reading: Reading) -> bool | None:
+    """Whether the floats contradict their declared shape, or None if that is not known."""
+    return reading.order == "hwc" and reading.source != "format" if reading.confirmed else None
+
+
+def _sensor_lines(sensors: Sequence[Facts]) -> list[str]:
+    rows = [
+        (
+            each["input"],
+            each["name"] + " (goal)" * each["goal"],
+            shape_text(each["shape"]),
+            _reading_text(each["reading"]),
+        )
+        for each in sensors
+    ]
+    return table([("Input", "Sensor", "Shape", "Sent as"), *rows])
+
+
+def _reading_text(reading: Facts | None) -> str:
+    if reading is None:
+        return "floats"
+    if reading["png"]:
+        return "PNG of a one-tag grid" if reading["red_only"] else "PNG"
+    state = {True: ", scrambled against its shape", False: "", None: ", unconfirmed"}[reading["scrambled"]]
+    return f"floats, {ORDER_WORDS[reading['order']]}{state} ({reading['reason']})"

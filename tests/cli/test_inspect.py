@@ -1,0 +1,113 @@
+import json
+import shutil
+
+import pytest
+from PIL import Image
+
+from samesight import repair
+from samesight.cli.main import main
+from tests.model.policies import ours, saved, tower_policy
+from tests.parity.recordings import record_in_player
+from tests.support import WORKLOADS
+
+
+@pytest.fixture
+def inspect(capsys):
+    def both_forms(*words):
+        words = ["inspect", *map(str, words)]
+        assert main(words) == 0
+        text = capsys.readouterr().out
+        assert main([*words, "--json"]) == 0
+        return text, json.loads(capsys.readouterr().out)
+
+    return both_forms
+
+
+def test_a_recording_is_described_and_drawn(inspect, tmp_path):
+    demo = record_in_player(saved(tower_policy(), tmp_path / "m.onnx"), tmp_path / "d.demo", "--shape", 3, 20, 30)
+
+    text, facts = inspect(demo, "--picture", tmp_path / "seen.png")
+
+    (sensor,) = facts["sensors"]
+    assert (facts["format_version"], facts["kind"], facts["finished_episodes"]) == (1, "recording", 39)
+    assert sensor["shape"] == [3, 20, 30] and sensor["reading"]["scrambled"] and "scrambled" in text
+    with Image.open(tmp_path / "seen.png") as picture:
+        assert {(255, 0, 0), (0, 255, 0), (0, 0, 255)} <= {colour for _, colour in picture.getcolors(1 << 16)}
+
+
+def test_the_real_colony_recording_is_found_scrambled(inspect, shared):
+    _, facts = inspect(shared / "unity/community/open-deep-blue/Colony_0.demo")
+
+    assert facts["sensors"][2]["reading"]["scrambled"] is True
+
+
+def test_a_model_shows_its_training_and_its_mends(inspect, tmp_path):
+    model = saved(ours(tower_policy((3, 5, 5)), (3, 5, 5), "hwc", "version"), tmp_path / "m.onnx")
+
+    text, facts = inspect(repair(model, tmp_path / "fixed.onnx"))
+
+    assert facts["inputs"][0] == {
+        "name": "obs_0",
+        "shape": [3, 5, 5],
+        "made_for": None,
+        "mends": ["channel-order-inverse"],
+    }
+    assert (facts["opset"], facts["problems"], facts["training"]["package_version"]) == (9, [], "3.0.0")
+    assert "unconfirmed" in text
+
+
+def test_a_config_is_printed_resolved_and_alone(inspect):
+    text, options = inspect(WORKLOADS / "tower-quick.yaml")
+
+    assert options["behaviors"]["UniversalBot"]["keep_checkpoints"] == 5 and "format_version" not in options
+    assert "keep_checkpoints: 5" in text
+
+
+def test_a_results_folder_lists_runs_returns_and_the_settings_that_differ(inspect, tmp_path):
+    for run, rate, rewards in [("fast", "0.001", [0.5, 0.25]), ("slow", "0.0005", [0.125])]:
+        (tmp_path / run / "run_logs").mkdir(parents=True)
+        config = (WORKLOADS / "tower-quick.yaml").read_text(encoding="utf-8").replace("0.0005", rate)
+        (tmp_path / run / "configuration.yaml").write_text(config, encoding="utf-8")
+        entries = [
+            {
+                "steps": step,
+                "file_path": f"Bot-{step}.onnx",
+                "reward": reward,
+                "creation_time": 0,
+                "auxillary_file_paths": [],
+            }
+            for step, reward in enumerate(rewards, 100)
+        ]
+        status = {"Bot": {"checkpoints": entries}, "metadata": {"stats_format_version": "0.3.0"}}
+        (tmp_path / run / "run_logs" / "training_status.json").write_text(json.dumps(status), encoding="utf-8")
+
+    text, facts = inspect(tmp_path)
+
+    assert facts["config_differences"] == {
+        "behaviors.UniversalBot.hyperparameters.learning_rate": {"fast": 0.001, "slow": 0.0005}
+    }
+    assert next(line for line in text.splitlines() if "fast" in line).split()[:6] == [
+        "fast",
+        "Bot",
+        "101",
+        "2",
+        "0.250",
+        "0.500",
+    ]
+
+
+def test_a_real_run_of_unitys_trainer_is_described(inspect, shared):
+    text, facts = inspect(shared / "unity/community/maze-explorer/results/VectorCL")
+
+    assert facts["runs"][0]["behaviors"]["MazeAgent"]["checkpoints"] and "MazeAgent.onnx" in text
+
+
+@pytest.mark.parametrize("name", ["missing.demo", "picture.demo", "picture.png", "checkpoint.pt", "empty"])
+def test_what_cannot_be_inspected_gets_status_2(name, tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    Image.new("RGB", (40, 40)).save(tmp_path / "picture.png")
+    for copy in ("picture.demo", "checkpoint.pt"):
+        shutil.copy(tmp_path / "picture.png", tmp_path / copy)
+
+    assert main(["inspect", str(tmp_path / name)]) == 2
+    assert name in capsys.readouterr().err

@@ -1,0 +1,63 @@
+"""Games whose true mean return is known."""
+
+from samesight.engine import Agent
+
+
+class Gambler(Agent):
+    """Half of its episodes take 1 step and earn 0. The others take 30 and earn 1."""
+
+    def __init__(self, behavior="Gambler", **options):
+        super().__init__(behavior, branches=[4], vector_size=2, **options)
+
+    def on_episode_begin(self):
+        self.long = self.rng.random() < 0.5
+
+    def collect_observations(self, sensor):
+        sensor.add([0, 1])
+
+    def on_action_received(self, actions):
+        if not self.long or self.step_count == 30:
+            self.add_reward(float(self.long))
+            self.end_episode()
+
+
+class Paid(Gambler):
+    """Earns the number of its one action."""
+
+    def on_action_received(self, actions):
+        self.add_reward(float(actions.discrete[0]))
+        self.end_episode()
+
+
+class Endless(Gambler):
+    def on_action_received(self, actions):
+        self.add_reward(1)
+
+
+class Passing(Paid):
+    def on_action_received(self, actions):
+        self.add_reward(float(actions.discrete[0]))
+        self.academy.remove(self)
+
+
+def gamblers(academy):
+    for _ in range(200):
+        academy.add(Gambler())
+
+
+def teams(academy):
+    for team in (0, 1):
+        academy.add(Paid("Paid", team=team))
+
+
+def two_behaviors(academy):
+    academy.add(Paid("Other"))
+    academy.add(Paid("UniversalBot"))
+
+
+def endless(academy):
+    academy.add(Endless())
+
+
+def passers_by(academy):
+    academy.on_step(lambda: academy.add(Passing()))
