@@ -19,3 +19,4 @@ MODEL_BYTES = 2047 * MIB  # What a protobuf file can hold.
 IDLE_STEPS = 100_000  # Steps of a Python game in which no agent asks for a decision.
 PLAY_EPISODE_STEPS = 100_000  # `play` stops waiting for an episode that never ends.
 PLAY_ROLE_STEPS = 200  # How long `play` waits for a behavior that the model fits to appear.
+STATUS_BYTES = 64 * MIB  # training_status.json, as `inspect` reads it.
