@@ -76,7 +76,7 @@ class League:
             "last_team_change": self.last_team_change,
             "opponent_steps": self._opponent_steps,
         }
-        pool = {"opponent": self.opponent.state_dict(), **dict(enumerate(self._snapshots))}
+        pool = {"opponent": self.opponent.state_dict(), **{str(at): each for at, each in enumerate(self._snapshots)}}
         return facts, {f"{which}.{name}": value for which, weights in pool.items() for name, value in weights.items()}
 
     def restore(self, facts: dict[str, Any], tensors: dict[str, Tensor]) -> None:

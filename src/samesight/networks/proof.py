@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -60,7 +61,7 @@ def prove_same_actions(
             _compare_branches(live, [outputs[name] for name in probes[-len(live.branches) :]], forbidden, outputs)
 
 
-def _compare_branches(live: Distribution, logits: list[Floats], forbidden: Bools, outputs: dict[str, Floats]) -> None:
+def _compare_branches(live: Distribution, logits: list[Floats], forbidden: Bools, outputs: dict[str, Any]) -> None:
     masks = np.split(forbidden, np.cumsum([each.shape[1] for each in logits])[:-1], axis=1)
     rows = np.arange(len(forbidden))
     for index, (branch, exported, mask) in enumerate(zip(live.branches, logits, masks, strict=True)):

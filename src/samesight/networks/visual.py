@@ -1,6 +1,7 @@
 """The five image encoders of `vis_encode_type`."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +33,11 @@ class Convolution(nn.Conv2d):
 
     def write(self, graph: GraphBuilder, value: str) -> str:
         weights = [graph.constant(array(parameter)) for parameter in self.parameters()]
-        shape = {"kernel_shape": list(self.kernel_size), "strides": list(self.stride), "pads": self._pads}
+        shape: dict[str, Any] = {
+            "kernel_shape": list(self.kernel_size),
+            "strides": list(self.stride),
+            "pads": self._pads,
+        }
         return graph.node("Conv", value, *weights, dilations=[1, 1], group=1, **shape)
 
 

@@ -144,7 +144,7 @@ class Trainer:
         learner = self.learner
         track_groups = learner.uses_groups or self.league is not None
         return Collector(
-            learner.store, self.settings.time_horizon, learner.piece, learner.ignores_ends.any(), track_groups
+            learner.store, self.settings.time_horizon, learner.piece, bool(learner.ignores_ends.any()), track_groups
         )
 
     def _update(self, trajectories: Segments, step: int) -> None:
