@@ -111,8 +111,8 @@ class ActionSpec(NamedTuple):
     def random_action(self, n_agents: int) -> ActionTuple:
         """Draw uniform actions, ignoring masks. Scripts seed this through `numpy.random.seed`."""
         continuous = np.random.uniform(-1, 1, (n_agents, self.continuous_size))
-        discrete = np.random.random((n_agents, self.discrete_size)) * self.discrete_branches
-        return ActionTuple(continuous, discrete)
+        branches = [np.random.randint(0, size, n_agents) for size in self.discrete_branches]
+        return ActionTuple(continuous, np.reshape(branches, (self.discrete_size, n_agents)).T)
 
     @staticmethod
     def create_continuous(continuous_size: int) -> ActionSpec:

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -67,3 +68,6 @@ def _run(module: str, program: str, words: list[str], summary: str) -> int:
             return error.exit_status
         except KeyboardInterrupt:
             return INTERRUPTED
+        except BrokenPipeError:  # Whoever read our output, such as `head`, has seen enough.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
