@@ -4,6 +4,8 @@ import argparse
 import logging
 from pathlib import Path
 
+from samesight.cli.player_flags import add_image_order
+
 log = logging.getLogger(__name__)
 
 
@@ -16,11 +18,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="VERSION",
         help="the Unity package that will run the model, if not the one it trained with (matters for buffer sensors)",
     )
+    old = parser.add_argument_group("for a run of mlagents, which does not record the order of its images")
+    old.add_argument(
+        "--trained-with",
+        metavar="VERSION[,png|floats]",
+        help="the Unity package that it was trained with, and how images were sent if its logs do not say",
+    )
+    old.add_argument("--env", help="try both orders on this build, game:NAME, python:module:factory or gym:ID")
+    add_image_order(old)
+    old.add_argument("--base-port", type=int, metavar="N", help="the port to listen on")
+    old.add_argument("--env-args", nargs=argparse.REMAINDER, default=[], help="the rest of the line is for the game")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from samesight.runs.exporting import export
 
-    facts = export(arguments.source, arguments.output, arguments.behavior, arguments.for_package).facts
+    names = ("trained_with", "env", "env_args", "image_order", "base_port")
+    options = {name: getattr(arguments, name) for name in names}
+    facts = export(arguments.source, arguments.output, arguments.behavior, arguments.for_package, **options).facts
     log.info("Exported '%s' at step %d to %s", facts.behavior, facts.step, arguments.output)
     return 0

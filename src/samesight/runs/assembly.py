@@ -3,26 +3,31 @@
 import logging
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 
 from samesight.config.schema import GAILSettings, RunOptions, TrainerSettings
-from samesight.envs.pool import Pool
+from samesight.envs.pool import Pool, Report
 from samesight.learning.demonstrations import load_demonstrations
 from samesight.learning.learner import Learner, Setup
 from samesight.learning.poca import POCA
 from samesight.learning.ppo import PPO
 from samesight.learning.sac import SAC
 from samesight.learning.self_play import Rotation
+from samesight.observations.order import ORDER_WORDS
 from samesight.runs.capacity import check_buffer_fits
-from samesight.runs.checkpoint import LEAGUE
+from samesight.runs.checkpoint import LEAGUE, Checkpoint
 from samesight.runs.device import faster_device, threads_for
 from samesight.runs.replay_file import load_replay
-from samesight.runs.starting import Start, Starts, restore
+from samesight.runs.restoring import check_fit, restore
+from samesight.runs.starting import Start, Starts
 from samesight.runs.trainer import Trainer
-from samesight.specs import BehaviorSpec, Steps, split_team
+from samesight.runs.upstream.convert import convert, say_what_is_lost
+from samesight.runs.upstream.order import settle_images
+from samesight.runs.upstream.trial import Game
+from samesight.specs import Steps, split_team
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +47,33 @@ class Assembly:
         self._options, self._pool, self._starts, self._halt = options, pool, starts, halt
         self._device, self._most_threads = device, torch.get_num_threads()
         self.rotation = Rotation(starts.shared.learning_team)
-        for behavior, start in starts.by_behavior.items():
-            facts = start.checkpoint.facts
-            readings = {f"obs_{index}": reading for index, reading in enumerate(facts.readings) if reading}
-            pool.recall_readings(behavior, readings, facts.package_version)
+        self.trainers: dict[str, Trainer] = {}
+        self._met: set[str] = set()
+        for behavior, (source, _) in starts.by_behavior.items():
+            if isinstance(source, Checkpoint):
+                readings = {f"obs_{index}": reading for index, reading in enumerate(source.facts.readings) if reading}
+                pool.recall_readings(behavior, readings, source.facts.package_version)
 
-    def build(self, name: str, spec: BehaviorSpec, first: Steps) -> Trainer:
+    def meet(self, reports: Sequence[Report]) -> bool:
+        """Build a trainer for each new behavior. Return whether that took a trial on the game, which voids the reports.
+
+        All of them are built before anything is written, so that one misfit leaves the folder as it was.
+        """
+        games = []
+        for report in reports:
+            for qualified_name, steps in report.steps.items():
+                if qualified_name not in self._met:
+                    self._met.add(qualified_name)
+                    game = Game(self._pool, qualified_name, report.player, self._halt)
+                    if game.behavior not in self.trainers:
+                        self.trainers[game.behavior] = self._build(game, steps)
+                        games.append(game)
+        if games:
+            self._starts.originals.make_safe()
+        return any(game.played for game in games)
+
+    def _build(self, game: Game, first: Steps) -> Trainer:
+        name, spec = game.behavior, self._pool.specs[game.qualified_name]
         options, pool, env = self._options, self._pool, self._options.env_settings
         settings = options.settings_for(name, in_game=[split_team(each)[0] for each in pool.specs])
         agents, inference = max(first.deciding, 1), options.checkpoint_settings.inference
@@ -64,19 +90,49 @@ class Assembly:
         learner = LEARNERS[settings.trainer_type](Setup(spec, settings, device, random, demonstrations, self._halt))
         _warn_of_heavy_goals(name, learner)
         start = self._starts.take(name)
-        if start is not None:
-            restore(learner, start)
+        checkpoint = start and self._restore(learner, start, game)
         threads = threads_for(learner.actor, settings.hyperparameters.batch_size, agents, self._most_threads)
         trainer = Trainer(name, learner, first, threads, self.rotation, inference)
-        if start is not None:
-            self._take_up(trainer, start)
+        if start and checkpoint and start.resumed:
+            self._take_up(trainer, checkpoint)
+        elif checkpoint:
+            log.info("%s: initialized from %s.", name, checkpoint.path)
         return trainer
 
-    def _take_up(self, trainer: Trainer, start: Start) -> None:
-        checkpoint, facts = start.checkpoint, start.checkpoint.facts
-        if not start.resumed:
-            log.info("%s: initialized from %s.", trainer.name, checkpoint.path)
+    def _restore(self, learner: Learner, start: Start, game: Game) -> Checkpoint:
+        source, resumed = start
+        if isinstance(source, Checkpoint):
+            restore(learner, source, resumed)
+            self._warn_of_other_order(source, game)
+            return source
+        checkpoint = convert(source, learner.actor.spec, learner.settings)
+        check_fit(learner, checkpoint, resumed)
+        settle_images(checkpoint, source.records, self._starts.trained_with, game)
+        restore(learner, checkpoint, resumed)
+        say_what_is_lost(source, learner.settings, self._options, resumed)
+        return checkpoint
+
+    def _warn_of_other_order(self, checkpoint: Checkpoint, game: Game) -> None:
+        """Another package may well send another order. The same one does only if it was patched, or is misread."""
+        facts = checkpoint.facts
+        if facts.package_version != self._pool.package_version:
             return
+        sensors = self._pool.specs[game.qualified_name].observation_specs
+        for sensor, then, now in zip(sensors, facts.readings, self._pool.readings(game.behavior), strict=True):
+            if then and now and then.order != now.order and not (then.png or now.png):
+                log.warning(
+                    "%s: sensor '%s' was read %s in training, and is now read %s, because %s. The package is still %s. "
+                    "Unless it was patched in between, the policy now sees other images than it learned on.",
+                    game.behavior,
+                    sensor.name,
+                    ORDER_WORDS[then.order],
+                    ORDER_WORDS[now.order],
+                    now.reason,
+                    facts.package_version,
+                )
+
+    def _take_up(self, trainer: Trainer, checkpoint: Checkpoint) -> None:
+        facts = checkpoint.facts
         log.info("%s: resuming from step %d of %s.", trainer.name, facts.step, checkpoint.path)
         trainer.first_step = trainer.step = facts.step
         if trainer.league is not None and facts.league is not None:

@@ -1,26 +1,72 @@
-"""`samesight export`: a checked model from a checkpoint, with no game running."""
+"""`samesight export`: a checked model from a checkpoint. Only one of mlagents can need the game."""
 
+import logging
+import threading
+from collections.abc import Sequence
 from pathlib import Path
 
-from samesight.errors import CheckpointError, InputError
-from samesight.networks.actor import Actor
-from samesight.networks.export import export_actor
+from samesight import limits
+from samesight.envs.pool import Pool
+from samesight.errors import InputError
+from samesight.model.interface import sensor_inputs
+from samesight.model.mends import expects_barracuda
+from samesight.playback.on_player import open_player
 from samesight.runs.checkpoint import Checkpoint
 from samesight.runs.files import write_whole
-from samesight.runs.folder import RunFolder
+from samesight.runs.restoring import misfit, model_of, spec_differences
 from samesight.runs.starting import open_checkpoint
+from samesight.runs.upstream.convert import convert, model_beside
+from samesight.runs.upstream.order import TrainedWith, settle_images
+from samesight.runs.upstream.originals import is_our_model
+from samesight.runs.upstream.saved import Saved
+from samesight.runs.upstream.trial import Game
+from samesight.specs import split_team
+
+log = logging.getLogger(__name__)
+
+TIME_SCALE = 20  # As in training.
 
 
-def export(source: Path, output: Path, behavior: str | None = None, package_version: str | None = None) -> Checkpoint:
+def export(
+    source: Path,
+    output: Path,
+    behavior: str | None = None,
+    package_version: str | None = None,
+    *,
+    trained_with: str | None = None,
+    env: str | None = None,
+    env_args: Sequence[str] = (),
+    image_order: Sequence[str] = (),
+    base_port: int | None = None,
+) -> Checkpoint:
     """`source` is a run's folder, a behavior's folder or a checkpoint. Return the checkpoint that was used."""
     if output.suffix.lower() != ".onnx":
         raise InputError(f"Unity imports a model only if its name ends in .onnx, which {output} does not.")
-    checkpoint = _find(source, behavior)
-    facts = checkpoint.facts.model_copy(update={"package_version": package_version} if package_version else {})
-    actor = Actor(facts.spec, facts.network_settings, squashed=facts.trainer_type == "sac")
-    actor.load_state_dict(checkpoint.under("actor."))
-    actor.intake.scrambled = facts.scrambled
-    model = export_actor(actor, facts.model_metadata(), checkpoint.samples)
+    told, found = TrainedWith.parse(trained_with), open_checkpoint(source, behavior)
+    _refuse_to_replace_original(output, found.path)
+    if isinstance(found, Checkpoint):
+        checkpoint = found
+        if trained_with or env:
+            log.info("%s records how it read its images, so --trained-with and --env are not needed.", found.path)
+    elif env is None:
+        checkpoint = convert(found)
+        settle_images(checkpoint, found.records, told, None)
+    else:
+        with open_player(
+            env,
+            env_args,
+            seed=0,
+            image_order=image_order,
+            time_scale=TIME_SCALE,
+            base_port=base_port,
+            no_graphics=False,
+        ) as pool:
+            checkpoint = _import_on(_find_role(pool, behavior or found.behavior), found, told)
+    facts = checkpoint.facts
+    facts.package_version = package_version or facts.package_version
+    if isinstance(found, Saved) and not facts.package_version:
+        facts.package_version = _packages_served(found)
+    model = model_of(checkpoint)
     try:
         write_whole(output, model)
     except OSError as error:
@@ -28,10 +74,41 @@ def export(source: Path, output: Path, behavior: str | None = None, package_vers
     return checkpoint
 
 
-def _find(source: Path, behavior: str | None) -> Checkpoint:
-    found = {each.facts.behavior: each for shelf in RunFolder(source).shelves() if (each := shelf.newest())}
-    if not found:
-        return open_checkpoint(source)
-    if behavior in found or (behavior is None and len(found) == 1):
-        return found[behavior or next(iter(found))]
-    raise CheckpointError(f"{source} holds the behaviors {', '.join(map(repr, found))}. Choose one with --behavior.")
+def _refuse_to_replace_original(output: Path, checkpoint: Path) -> None:
+    folder = checkpoint.resolve().parent
+    in_run = output.resolve().parent in (folder, folder.parent) and any(folder.glob("*.pt"))
+    if in_run and output.is_file() and not is_our_model(output):
+        raise InputError(f"{output} belongs to the run of mlagents, so it is left alone. Name another with -o.")
+
+
+def _find_role(pool: Pool, behavior: str) -> Game:
+    for _ in range(limits.PLAY_ROLE_STEPS):
+        while not (reports := pool.poll(1)):
+            pass
+        for report in reports:
+            if name := next((each for each in report.steps if split_team(each)[0] == behavior), None):
+                return Game(pool, name, report.player, threading.Event())
+            pool.send(report.player, {})
+    names = ", ".join(sorted({split_team(each)[0] for each in pool.specs})) or "no agents"
+    raise InputError(f"The game has no behavior '{behavior}', but {names}. Name the checkpoint's file, and --behavior.")
+
+
+def _import_on(game: Game, saved: Saved, told: TrainedWith) -> Checkpoint:
+    spec = game.pool.specs[game.qualified_name]
+    checkpoint = convert(saved, spec)
+    if problems := spec_differences(checkpoint, spec):
+        raise misfit(checkpoint, problems, "Give --env the game that it was trained on")
+    checkpoint.facts.spec, checkpoint.facts.behavior = spec, game.behavior
+    settle_images(checkpoint, saved.records, told, game)
+    return checkpoint
+
+
+def _packages_served(saved: Saved) -> str:
+    """Packages before 3.0 fill a buffer's input in another way. With no word on that, do as the old model did."""
+    model = model_beside(saved)
+    buffers = [name for name, shape in sensor_inputs(model).items() if len(shape) == 2] if model else []
+    if model is None or not buffers:
+        return ""
+    packages = "2.0 to 2.3" if expects_barracuda(model, buffers[0]) else "3.0 and later"
+    log.info("Like the old model, its buffer sensors suit package %s. For another, pass --for-package.", packages)
+    return packages

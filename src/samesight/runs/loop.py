@@ -22,7 +22,7 @@ from samesight.runs.reporting import Reporting, StatsCallback
 from samesight.runs.starting import Starts
 from samesight.runs.timing import Timing
 from samesight.runs.trainer import Trainer
-from samesight.specs import ActionTuple, Steps, split_team
+from samesight.specs import ActionTuple, split_team
 
 log = logging.getLogger(__name__)
 
@@ -82,13 +82,15 @@ class Run:
             self._reporting.close(trainers)
 
     def _answer(self, reports: Sequence[Report]) -> bool:
-        """Send actions, then do the bookkeeping while the game steps. Return whether a lesson asks for a reset."""
+        """Send actions, then do the bookkeeping while the game steps. Return whether the game must be reset."""
+        if self._assembly.meet(reports):
+            return True
         parts: defaultdict[Trainer, list[Part]] = defaultdict(list)
         for report in reports:
             if report.fresh or report.gone or report.reread:
                 self._hear_news(report)
             for name, steps in report.steps.items():
-                trainer = self._by_qualified_name.get(name) or self._meet(name, steps)
+                trainer = self._by_qualified_name.get(name) or self._meet(name)
                 parts[trainer].append(Part(report.player, name, steps))
         replies: dict[int, dict[str, ActionTuple]] = {report.player: {} for report in reports if not report.gone}
         for trainer, its_parts in parts.items():
@@ -116,10 +118,10 @@ class Run:
             if keeper.save():
                 log.info("The model so far is at %s", keeper.model_path)
 
-    def _meet(self, qualified_name: str, first: Steps) -> Trainer:
+    def _meet(self, qualified_name: str) -> Trainer:
         (name, team), spec = split_team(qualified_name), self._pool.specs[qualified_name]
         if name not in self.trainers:
-            trainer = self._assembly.build(name, spec, first)
+            trainer = self._assembly.trainers[name]
             self.trainers[name] = trainer
             self._reporting.add(trainer, self.folder.shelf(name).folder)
             if not trainer.inference:

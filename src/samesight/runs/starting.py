@@ -1,29 +1,27 @@
 """Where a behavior's weights come from: nowhere, the run's own checkpoint, or another run's."""
 
 import logging
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
 from samesight.config.schema import RunOptions
 from samesight.errors import CheckpointError
-from samesight.learning.learner import Learner
-from samesight.runs.checkpoint import LEAGUE, SAMPLES, SUFFIX, Checkpoint, SharedState, read_checkpoint
+from samesight.runs.checkpoint import SUFFIX, Checkpoint, DamagedCheckpointError, SharedState, read_checkpoint
 from samesight.runs.files import file_name
 from samesight.runs.folder import RunFolder
 from samesight.runs.shelf import Shelf
-from samesight.specs import BehaviorSpec
+from samesight.runs.upstream.order import TrainedWith
+from samesight.runs.upstream.originals import Originals
+from samesight.runs.upstream.saved import Saved, newest_saved, read_saved
 
 log = logging.getLogger(__name__)
 
-SHOWN_DIFFERENCES = 4
+Source = Checkpoint | Saved
+"""One of ours, or one of mlagents, which is converted once the game has said what its sensors are."""
 
 
 class Start(NamedTuple):
-    checkpoint: Checkpoint
+    source: Source
     resumed: bool
     """A resumed behavior takes everything. An initialised one starts at step 0, and only its policy must fit."""
 
@@ -33,21 +31,22 @@ class Starts:
 
     def __init__(self, options: RunOptions, folder: RunFolder) -> None:
         self._options, self._folder, settings = options, folder, options.checkpoint_settings
-        self._source = self._after_force(Path(settings.results_dir, settings.initialize_from or ""))
-        self.by_behavior: dict[str, Start] = {}
-        self.shared = SharedState()
+        self._other_run = self._after_force(Path(settings.results_dir, settings.initialize_from or ""))
+        self.trained_with = TrainedWith.parse(settings.trained_with)
+        self.shared, self.originals = SharedState(), Originals(folder.path)
+        found: dict[str, Source] = {}
         if settings.resume:
-            found = [each for shelf in folder.shelves() if (each := shelf.newest(set_aside=not settings.inference))]
-            self.by_behavior = {each.facts.behavior: Start(each, True) for each in found}
-            self.shared = max((each.facts.shared for each in found), key=lambda each: each.serial, default=self.shared)
-        elif settings.initialize_from:
-            found = [each for shelf in RunFolder(self._source).shelves() if (each := shelf.newest())]
-            if not found:
-                raise CheckpointError(
-                    f"There is no checkpoint to initialize from in {self._source}. --initialize-from takes the "
-                    "run id of an earlier run in the same results folder."
-                )
-            self.by_behavior = {each.facts.behavior: Start(each, False) for each in found}
+            found = newest_in(folder.shelves(), set_aside=not settings.inference)
+            self.shared = _shared_state(list(found.values()))
+            if not settings.inference:
+                importing = any(isinstance(each, Saved) for each in found.values())
+                self.originals.find({file_name(name): step_of(each) for name, each in found.items()}, importing)
+        elif settings.initialize_from and not (found := newest_in(RunFolder(self._other_run).shelves())):
+            raise CheckpointError(
+                f"There is no checkpoint to initialize from in {self._other_run}. --initialize-from takes the "
+                "run id of an earlier run in the same results folder."
+            )
+        self.by_behavior = {behavior: Start(source, settings.resume) for behavior, source in found.items()}
         for behavior in options.behaviors:
             self._follow_init_path(behavior)
 
@@ -59,8 +58,8 @@ class Starts:
             return start
         if settings.initialize_from:
             raise CheckpointError(
-                f"{self._source} has no checkpoint of the behavior '{behavior}': there is none in "
-                f"{self._source / file_name(behavior)}. Give the behavior its earlier name, or an init_path."
+                f"{self._other_run} has no checkpoint of the behavior '{behavior}': there is none in "
+                f"{self._other_run / file_name(behavior)}. Give the behavior its earlier name, or an init_path."
             )
         if settings.resume or settings.inference:
             log.warning("%s has no checkpoint of '%s', so it starts with random weights.", self._folder.path, behavior)
@@ -72,8 +71,8 @@ class Starts:
             return
         path = Path(given)
         if self._options.checkpoint_settings.initialize_from and len(path.parts) == 1:
-            path = self._source / file_name(behavior) / path
-        self.by_behavior[behavior] = Start(open_checkpoint(self._after_force(path)), False)
+            path = self._other_run / file_name(behavior) / path
+        self.by_behavior[behavior] = Start(open_checkpoint(self._after_force(path), behavior), False)
 
     def _after_force(self, path: Path) -> Path:
         """A run may start from the very run that it has just moved aside."""
@@ -81,83 +80,46 @@ class Starts:
         return moved_to / path.resolve().relative_to(old) if moved_to and path.resolve().is_relative_to(old) else path
 
 
-def open_checkpoint(path: Path) -> Checkpoint:
-    """Open a checkpoint file, or the newest in a behavior's folder. An older config's `.pt` name works too."""
+def newest_in(shelves: list[Shelf], set_aside: bool = False) -> dict[str, Source]:
+    """By behavior. Our own checkpoint wins, unless mlagents has trained on since."""
+    ours = {shelf: checkpoint for shelf in shelves if (checkpoint := shelf.newest(set_aside))}
+    found: dict[str, Source] = {each.facts.behavior: each for each in ours.values()}
+    for shelf in shelves:
+        try:
+            saved = newest_saved(shelf.folder)
+        except DamagedCheckpointError:
+            if shelf not in ours:
+                raise
+            continue
+        if saved and (saved.behavior not in found or saved.step > step_of(found[saved.behavior])):
+            found[saved.behavior] = saved
+    return found
+
+
+def open_checkpoint(path: Path, behavior: str | None = None) -> Source:
+    """Open a checkpoint file, or the newest in the folder of a behavior or a run. `.pt` may stand for our suffix."""
     if not path.exists() and path.suffix == ".pt":
         ours = path.parent if path.stem == "checkpoint" else path.with_suffix(SUFFIX)
         path = ours if ours.exists() else path
     if path.is_file():
-        return read_checkpoint(path)
-    if checkpoint := Shelf(path).newest():
-        return checkpoint
-    raise CheckpointError(f"There is no checkpoint at {path}. Name a checkpoint file, or a behavior's results folder.")
-
-
-def restore(learner: Learner, start: Start) -> None:
-    """Load a checkpoint, or stop and say what differs."""
-    facts, live = start.checkpoint.facts, learner.tensors()
-    saved = {name: each for name, each in start.checkpoint.tensors.items() if not name.startswith((LEAGUE, SAMPLES))}
-    same_heads = facts.reward_signals == list(learner.by_name)
-    unfit = {name for name, value in live.items() if name not in saved or saved[name].shape != value.shape}
-    unfit |= {name for name in live if "heads." in name and not same_heads}
-    # Cloning may be added to a run or taken out of it: it has no weights, only an optimiser.
-    required = tuple(
-        {name.split(".")[0] + "." for name in [*live, *saved]} - {"optimizers."} if start.resumed else ["actor."]
+        return read_saved(path) if path.suffix.lower() == ".pt" else read_checkpoint(path)
+    if own := newest_in([Shelf(path)]):
+        return max(own.values(), key=step_of)
+    found = newest_in(RunFolder(path).shelves())
+    if not found:
+        raise CheckpointError(f"There is no checkpoint at {path}. Name a checkpoint file, or a run's results folder.")
+    if behavior in found or (behavior is None and len(found) == 1):
+        return found[behavior or next(iter(found))]
+    raise CheckpointError(
+        f"{path} holds the behaviors {', '.join(map(repr, found))}. Name the folder of one, or export with --behavior."
     )
-    problems = list(_spec_differences(facts.spec, learner.actor.spec))
-    if start.resumed and facts.trainer_type != learner.settings.trainer_type:
-        problems.append(
-            f"it was trained with {facts.trainer_type}, and the config says {learner.settings.trainer_type}"
-        )
-    if start.resumed and not same_heads:
-        problems.append(f"its reward signals are {facts.reward_signals}, and the config's {list(learner.by_name)}")
-    wrong = sorted(name for name in unfit | (saved.keys() - live.keys()) if name.startswith(required))
-    if wrong and not problems:
-        problems += [*_setting_differences(start.checkpoint, learner), *_tensor_differences(wrong, saved, live)]
-    if problems:
-        raise CheckpointError(
-            f"The checkpoint {start.checkpoint.path} does not fit the behavior '{facts.behavior}': "
-            f"{'; '.join(problems)}. Restore the earlier sensors and settings, or start again with another --run-id"
-            f"{' (with --initialize-from, only the policy has to fit)' if start.resumed else ''}."
-        )
-    # Adam corrects its moments by its step count, so an optimiser is taken whole or not at all.
-    fresh = {".".join(name.split(".")[:2]) + "." for name in unfit}
-    with torch.no_grad():
-        for name, value in live.items():
-            if not name.startswith(tuple(fresh)) and name not in unfit:
-                value.copy_(saved[name])
-    learner.actor.intake.scrambled = list(facts.scrambled)
-    if fresh:
-        log.info(
-            "These parts are not in the checkpoint, and start afresh: %s.",
-            ", ".join(sorted(each[:-1] for each in fresh)),
-        )
 
 
-def _spec_differences(saved: BehaviorSpec, live: BehaviorSpec) -> Iterator[str]:
-    before, now = saved.observation_specs, live.observation_specs
-    if len(before) != len(now):
-        listed = ([f"{each.name} {each.shape}".strip() for each in sensors] for sensors in (before, now))
-        yield "it has the sensors {}, and the game {}".format(*listed)
-    else:
-        for then, sensor in zip(before, now, strict=True):
-            if then.shape != sensor.shape:
-                yield f"sensor '{sensor.name}' was {then.shape} and is now {sensor.shape}"
-    if saved.action_spec != live.action_spec:
-        sizes = [f"{size} continuous with branches {list(branches)}" for size, branches in (saved[1], live[1])]
-        yield f"its actions are {sizes[0]}, and the game's {sizes[1]}"
+def step_of(source: Source) -> int:
+    return source.step if isinstance(source, Saved) else source.facts.step
 
 
-def _setting_differences(checkpoint: Checkpoint, learner: Learner) -> Iterator[str]:
-    now = learner.settings.network_settings.model_dump(exclude={"deterministic"})
-    for key, then in checkpoint.facts.network_settings.model_dump(exclude={"deterministic"}).items():
-        if then != now[key]:
-            yield f"network_settings.{key} was {then} and is now {now[key]}"
-
-
-def _tensor_differences(names: list[str], saved: Mapping[str, Tensor], live: Mapping[str, Tensor]) -> Iterator[str]:
-    for name in names[:SHOWN_DIFFERENCES]:
-        then, now = (tuple(each[name].shape) if name in each else "absent" for each in (saved, live))
-        yield f"{name} was {then} and is now {now}"
-    if len(names) > SHOWN_DIFFERENCES:
-        yield f"{len(names) - SHOWN_DIFFERENCES} more weights differ"
+def _shared_state(sources: list[Source]) -> SharedState:
+    if ours := [each.facts.shared for each in sources if isinstance(each, Checkpoint)]:
+        return max(ours, key=lambda each: each.serial)
+    return SharedState(lessons=next((each.records.lessons for each in sources if isinstance(each, Saved)), {}))

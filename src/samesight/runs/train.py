@@ -1,6 +1,7 @@
 """`samesight.train`: one run, from its options to its models."""
 
 import logging
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -14,16 +15,16 @@ from samesight.config.load import Config, load_options
 from samesight.config.schema import RunOptions
 from samesight.console import printing
 from samesight.envs.launch import open_pool
-from samesight.envs.pool import PoolOptions
-from samesight.errors import ExportError, InputError
+from samesight.envs.pool import Pool, PoolOptions
+from samesight.errors import ExportError
 from samesight.protocol.demo import demo_files, read_demo
 from samesight.runs.assembly import demo_paths
 from samesight.runs.closing import save_all, tell_outcome
 from samesight.runs.device import asked_device
-from samesight.runs.folder import RunFolder, claim
+from samesight.runs.folder import claim
 from samesight.runs.loop import Run
 from samesight.runs.starting import Starts
-from samesight.runs.stopping import stop_requests
+from samesight.runs.stopping import StopRequests, stop_requests
 
 log = logging.getLogger(__name__)
 
@@ -61,31 +62,45 @@ def train(
         # Everything that can be checked without the game is, before a folder is moved or a player started.
         device = asked_device(options.torch_settings.device)
         _check_recordings(options)
-        halt = stack.enter_context(stop_requests())
+        stops = stack.enter_context(stop_requests())
         stack.enter_context(_own_torch_state())
         folder = stack.enter_context(claim(options.checkpoint_settings))
         starts = Starts(options, folder)
-        pool = stack.enter_context(closing(open_pool(_pool_options(options, folder))))
-        run = Run(options, folder, pool, starts, device, halt, on_stats)
-        _begin(run)
-        try:
+        logs = stack.enter_context(starts.originals.player_logs())
+        if options.checkpoint_settings.inference:
+            log.warning(
+                "--inference runs the policy in Python, on what the game sends to a trainer. Only Unity can show what "
+                "Unity feeds a model: set the agent to Inference Only for that, or use `samesight check`."
+            )
+            logs = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        pool = stack.enter_context(closing(open_pool(_pool_options(options, logs))))
+        run = Run(options, folder, pool, starts, device, stops.asked, on_stats)
+        if not options.checkpoint_settings.inference:
+            starts.originals.once_safe(lambda: folder.begin(options, run.lessons))
+        return _play_and_save(run, pool, stops)
+
+
+def _play_and_save(run: Run, pool: Pool, stops: StopRequests) -> TrainResult:
+    failing = True
+    try:
+        with stops.breakable():
             run.play()
-        finally:
-            stopped = halt.is_set()
-            if stopped:
-                log.info("Stopping. The run is being saved; --resume continues it.")
-            halt.set()
-            failed = save_all(run, pool)
-            pool.close()
-            tell_outcome(run, failed)
-    if failed:
+        failing = False
+    finally:
+        if stopped := stops.asked.is_set():
+            log.info("Stopping.%s", " The run is being saved; --resume continues it." if run.keepers else "")
+        stops.asked.set()  # This also ends an update that runs in another thread.
+        written = save_all(run, pool, failing)
+        pool.close()
+        tell_outcome(run, written)
+    if failed := [name for name in written if not written[name]]:
         raise ExportError(
             f"No final model was written for {', '.join(map(repr, failed))}; the warnings above say why. Once that is "
-            f"mended, `samesight export {folder.path} -o Model.onnx` makes one from the newest checkpoint."
+            f"mended, `samesight export {run.folder.path} -o Model.onnx` makes one from the newest checkpoint."
         )
     returns = {name: trainer.stats.recent_returns().sum(1) for name, trainer in run.trainers.items()}
     return TrainResult(
-        folder=folder.path,
+        folder=run.folder.path,
         models={name: keeper.model_path for name, keeper in run.keepers.items()},
         steps={name: trainer.step for name, trainer in run.trainers.items()},
         mean_returns={name: float(values.mean()) for name, values in returns.items() if len(values)},
@@ -100,21 +115,7 @@ def _check_recordings(options: RunOptions) -> None:
             read_demo(file, warn=False)
 
 
-def _begin(run: Run) -> None:
-    if run.options.checkpoint_settings.inference:
-        log.warning(
-            "--inference runs the policy in Python, on what the game sends to a trainer. Only Unity can show what "
-            "Unity feeds a model: set the agent to Inference Only for that, or use `samesight check`."
-        )
-        return
-    try:
-        run.folder.write_options(run.options)
-        run.folder.write_status(run.lessons)
-    except OSError as error:
-        raise InputError(f"Cannot write to {run.folder.path}: {error.strerror}. Free some disk space.") from None
-
-
-def _pool_options(options: RunOptions, folder: RunFolder) -> PoolOptions:
+def _pool_options(options: RunOptions, logs: Path) -> PoolOptions:
     env, engine = options.env_settings, options.engine_settings
     same = {"num_envs", "num_areas", "seed", "listen", "timeout_wait", "image_order"}
     same |= {"max_lifetime_restarts", "restarts_rate_limit_n", "restarts_rate_limit_period_s"}
@@ -126,7 +127,7 @@ def _pool_options(options: RunOptions, folder: RunFolder) -> PoolOptions:
         recycle_minutes=(env.recycle_after or 0) / 60,
         no_graphics=engine.no_graphics,
         no_graphics_monitor=engine.no_graphics_monitor,
-        log_folder=folder.logs / "inference" if options.checkpoint_settings.inference else folder.logs,
+        log_folder=logs,
         **env.model_dump(include=same),
     )
 

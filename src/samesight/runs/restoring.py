@@ -1,0 +1,138 @@
+"""Put a checkpoint's tensors into networks, or say why they do not fit."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from samesight.config.schema import NetworkSettings
+from samesight.errors import CheckpointError
+from samesight.learning.learner import Learner
+from samesight.networks.actor import Actor
+from samesight.networks.export import export_actor
+from samesight.networks.intake import Intake
+from samesight.runs.checkpoint import LEAGUE, SAMPLES, Checkpoint
+from samesight.specs import BehaviorSpec
+
+log = logging.getLogger(__name__)
+
+SHOWN_DIFFERENCES = 4
+Tensors = Mapping[str, Tensor]
+_OPTIMIZERS = "optimizers."
+
+
+def check_fit(learner: Learner, checkpoint: Checkpoint, resumed: bool) -> set[str]:
+    """Return the parts that must start afresh.
+
+    A resumed run needs all its networks, an initialised one only the policy. Optimisers may always be missing: cloning
+    can be added to a run, and mlagents saves only some.
+    """
+    facts, live, signals = checkpoint.facts, learner.tensors(), list(learner.by_name)
+    saved = {name: each for name, each in checkpoint.tensors.items() if not name.startswith((LEAGUE, SAMPLES))}
+    unfit = _unfit(saved, live)
+    if facts.reward_signals != signals:  # Their number can be the same, and each head another's.
+        unfit += [name for name in live if "heads." in name]
+    problems = spec_differences(checkpoint, learner.actor.spec)
+    if resumed and facts.trainer_type != (trainer_type := learner.settings.trainer_type):
+        problems.append(f"it was trained with {facts.trainer_type}, and the config says {trainer_type}")
+    if resumed and facts.reward_signals != signals:
+        problems.append(f"its reward signals are {facts.reward_signals}, and the config's {signals}")
+    needed = [name for name in unfit if _part(name) == "actor" or (resumed and not name.startswith(_OPTIMIZERS))]
+    if needed and not problems:
+        problems = [*_setting_differences(facts.network_settings, learner.settings.network_settings)]
+        problems += _tensor_differences(needed, saved, live)
+    if problems:
+        cure = "Restore the earlier sensors and settings, or start again with another --run-id"
+        raise misfit(checkpoint, problems, cure + " (with --initialize-from, only the policy has to fit)" * resumed)
+    return set(map(_part, unfit)) & set(map(_part, live))
+
+
+def restore(learner: Learner, checkpoint: Checkpoint, resumed: bool) -> None:
+    """Load a checkpoint, and name what it leaves fresh."""
+    fresh = check_fit(learner, checkpoint, resumed)
+    # Moments are of no use without the weights that they belong to.
+    fresh |= {_OPTIMIZERS + part.removeprefix("signals.") for part in fresh if part.startswith("signals.")}
+    with torch.no_grad():
+        for name, value in learner.tensors().items():
+            if _part(name) not in fresh:
+                value.copy_(checkpoint.tensors[name])
+    for module in learner.modules():
+        if isinstance(module, Intake):
+            module.scrambled = list(checkpoint.facts.scrambled)
+    if fresh:
+        log.info("Not restored, and starting afresh: %s.", ", ".join(sorted(map(_in_words, fresh))))
+
+
+def model_of(checkpoint: Checkpoint) -> bytes:
+    """Return the checked ONNX file of a checkpoint's policy."""
+    facts, saved = checkpoint.facts, checkpoint.under("actor.")
+    actor = Actor(facts.spec, facts.network_settings, squashed=facts.trainer_type == "sac")
+    if unfit := _unfit(saved, live := actor.state_dict()):
+        cure = "If mlagents wrote it, the .onnx file beside it may be another run's"
+        raise misfit(checkpoint, _tensor_differences(unfit, saved, live), cure)
+    actor.load_state_dict(saved)
+    actor.intake.scrambled = list(facts.scrambled)
+    return export_actor(actor, facts.model_metadata(), checkpoint.samples)
+
+
+def misfit(checkpoint: Checkpoint, problems: Sequence[str], cure: str) -> CheckpointError:
+    return CheckpointError(
+        f"The checkpoint {checkpoint.path} does not fit the behavior '{checkpoint.facts.behavior}': "
+        f"{'; '.join(problems)}. {cure}."
+    )
+
+
+def spec_differences(checkpoint: Checkpoint, live: BehaviorSpec) -> list[str]:
+    (before, actions), now = checkpoint.facts.spec, live.observation_specs
+    problems = []
+    if len(before) != len(now):
+        listed = ([f"{each.name} {each.shape}".strip() for each in sensors] for sensors in (before, now))
+        problems.append("it has the sensors {}, and the game {}".format(*listed))
+    else:
+        heeds_goals = "actor.body.goal_layer.bias" in checkpoint.tensors
+        for then, sensor in zip(before, now, strict=True):
+            if then.shape != sensor.shape:
+                problems.append(f"sensor '{sensor.name}' was {then.shape} and is now {sensor.shape}")
+            elif heeds_goals and all(sensor.shape) and then.is_goal != sensor.is_goal:
+                problems.append(f"sensor '{sensor.name}' is {'now' if sensor.is_goal else 'no longer'} a goal")
+    if actions != live.action_spec:
+        sizes = [f"{size} continuous with branches {list(branches)}" for size, branches in (actions, live.action_spec)]
+        problems.append(f"its actions are {sizes[0]}, and the game's {sizes[1]}")
+    return problems
+
+
+def _unfit(saved: Tensors, live: Tensors) -> list[str]:
+    alike = {name for name in saved.keys() & live.keys() if saved[name].shape == live[name].shape}
+    return sorted((saved.keys() | live.keys()) - alike)
+
+
+def _part(name: str) -> str:
+    """What is taken whole or not at all: a network, its value heads, a reward signal or an optimiser."""
+    first, second, *_ = *name.split("."), ""
+    return f"{first}.{second}" if first in ("optimizers", "signals") or second == "heads" else first
+
+
+def _in_words(part: str) -> str:
+    first, _, second = part.partition(".")
+    network = {"value_heads": "value heads", "entropy": "entropy coefficients", "critic": "critic"}
+    if first == "optimizers":
+        return "the main optimiser" if second == "main" else f"the optimiser of {second}"
+    if first == "signals":
+        return f"the networks of {second}"
+    return f"the {network.get(first, f'{first} network')}" + "'s value heads" * bool(second)
+
+
+def _setting_differences(before: NetworkSettings, after: NetworkSettings) -> Iterator[str]:
+    now = after.model_dump()
+    for key, then in before.model_dump(exclude={"deterministic"}).items():
+        if then != now[key]:
+            yield f"network_settings.{key} was {then} and is now {now[key]}"
+
+
+def _tensor_differences(names: Sequence[str], saved: Tensors, live: Tensors) -> list[str]:
+    problems = []
+    for name in names[:SHOWN_DIFFERENCES]:
+        then, now = (tuple(each[name].shape) if name in each else "absent" for each in (saved, live))
+        problems.append(f"{name} was {then} and is now {now}")
+    return problems + [f"{len(names) - SHOWN_DIFFERENCES} more weights differ"] * (len(names) > SHOWN_DIFFERENCES)

@@ -1,0 +1,1 @@
+"""Take over a results folder that Unity's own trainer, mlagents, wrote."""

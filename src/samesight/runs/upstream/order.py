@@ -1,0 +1,203 @@
+"""Settle what an imported network saw of each image, and make it take the true one.
+
+mlagents reads floats in the order that they are declared in, which packages 3.0.0-exp.1 to 4.0.0 do not keep to, and
+it averages a one-tag grid's PNG with two empty planes. So both the package and the format of the time matter.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from samesight.errors import CheckpointError, ConfigError
+from samesight.observations.order import LAST_SCRAMBLING_PACKAGE, order_matters, parse_version
+from samesight.observations.reading import Reading
+from samesight.runs.checkpoint import Checkpoint
+from samesight.runs.restoring import model_of
+from samesight.runs.upstream.records import Format, Records
+from samesight.runs.upstream.trial import Game
+from samesight.text import printable
+
+log = logging.getLogger(__name__)
+
+FIRST_SCRAMBLING_PACKAGE = (3, 0, 0)
+GRID_SHARE = 1 / 3
+_FIRST_CONVOLUTIONS = ["convolutions.0.weight", "stages.0.entry.weight"]
+
+
+@dataclass(frozen=True)
+class TrainedWith:
+    """The value of `--trained-with`, such as `3.0.0`, `3.0.0,floats` or `3.0.0,png,obs_1=floats`."""
+
+    package: str = ""
+    formats: dict[str, Format] = field(default_factory=dict)
+    """By model input. An empty name stands for all others."""
+
+    @classmethod
+    def parse(cls, text: str | None) -> "TrainedWith":
+        package, formats = "", dict[str, Format]()
+        for word in text.lower().replace(" ", "").split(",") if text else ():
+            if match := re.fullmatch(r"(?:(obs_[0-9]+)=)?(png|floats)", word):
+                formats[match[1] or ""] = "png" if match[2] == "png" else "floats"
+            elif not package and (parse_version(word) or ()) >= (1, 0, 0):
+                package = word
+            else:
+                raise ConfigError(
+                    f"--trained-with '{printable(str(text))}' is not understood. Give the version of the Unity package "
+                    "com.unity.ml-agents (not of Python's mlagents), such as 3.0.0. After a comma may follow how "
+                    "images were sent: png or floats, or obs_1=png for one input."
+                )
+        return cls(package, formats)
+
+    @property
+    def scrambles(self) -> bool | None:
+        version = parse_version(self.package)
+        return None if version is None else FIRST_SCRAMBLING_PACKAGE <= version <= LAST_SCRAMBLING_PACKAGE
+
+
+def settle_images(checkpoint: Checkpoint, records: Records, told: TrainedWith, game: Game | None) -> None:
+    """Fill in `scrambled`, the readings and the package, and rescale one-tag grids. Stop where nothing tells."""
+    _Inquiry(checkpoint, records, told, game).settle()
+
+
+@dataclass
+class _Inquiry:
+    checkpoint: Checkpoint
+    records: Records
+    told: TrainedWith
+    game: Game | None
+
+    def settle(self) -> None:
+        facts = self.checkpoint.facts
+        images = [index for index, sensor in enumerate(facts.spec.observation_specs) if sensor.is_image]
+        at_risk = [index for index in images if order_matters(facts.spec.observation_specs[index].shape)]
+        self._check_claim(images, at_risk)
+        for index in images:
+            self._rescale_if_grid(index)
+        if self.game and any(self._rests_on_doubt(index) for index in at_risk):
+            self.game.watch(model_of(self.checkpoint))
+        answers = {index: answer for index in at_risk if (answer := self._by_history(index))}
+        if unknown := [index for index in at_risk if index not in answers]:
+            answers |= self._by_trial(unknown)
+        facts.scrambled = [index for index in at_risk if answers[index][0]]
+        facts.package_version = self.game.pool.package_version if self.game else self.told.package
+        for index in images:
+            facts.readings[index] = self._today(index) or self._reading_then(index, answers.get(index))
+        for index, (scrambled, reason) in sorted(answers.items()):
+            mend = " A fixed permutation is now its first layer, so it takes true images, as Unity feeds them."
+            kind = "scrambled" if scrambled else "true"
+            log.info("%s was trained on %s images: %s.%s", self._label(index), kind, reason, mend * scrambled)
+
+    def _check_claim(self, images: Sequence[int], at_risk: Sequence[int]) -> None:
+        names = [f"obs_{index}" for index in images]
+        if strangers := self.told.formats.keys() - {"", *names}:
+            log.warning(
+                "--trained-with names %s, but the images of '%s' are: %s.",
+                ", ".join(sorted(strangers)),
+                self.checkpoint.facts.behavior,
+                ", ".join(names) or "none",
+            )
+        if at_risk and self.told.scrambles and self.records.before_scrambling:
+            raise CheckpointError(
+                f"{self.checkpoint.path} was written by mlagents {self.records.mlagents_version}, which cannot train "
+                f"on the images of package {self.told.package}. Leave --trained-with out: it saw true images."
+            )
+
+    def _by_history(self, index: int) -> tuple[bool, str] | None:
+        """Return whether the sensor was scrambled, and why that is known."""
+        package, sent_as, today = self.told.package, self._format(index), self._today(index)
+        if self.records.before_scrambling:
+            return False, f"mlagents {self.records.mlagents_version} is older than the packages that scramble"
+        if sent_as == "png":
+            return False, "they were sent as PNG"
+        if today and self._is_same_sender(today):  # It may be patched, or the sensor may write in an order of its own.
+            scrambles, reason = today.order == "hwc", f"the game still has package {package}, and {today.reason}"
+        else:
+            scrambles = self.told.scrambles is not False
+            reason = f"package {package} sends floats in {'another' if scrambles else 'the'} order"
+            reason += " than it declares" if scrambles else " that it declares"
+        return (scrambles, reason) if package and (sent_as or not scrambles) else None
+
+    def _by_trial(self, unknown: Sequence[int]) -> dict[int, tuple[bool, str]]:
+        if self.game is None:
+            raise self._cannot_tell(unknown, "", ", or name the game with --env to try both orders on it")
+        log.info("%s does not record the order of its images, so the game will show it.", self.checkpoint.path)
+        build = self.game.try_orders(model_of(self.checkpoint))
+        wants = {index: build.wants.get(f"obs_{index}") for index in unknown}
+        if misread := [f"--image-order obs_{index}=chw" for index, times in wants.items() if times == -1]:
+            raise CheckpointError(
+                f"{build.evidence} So the game's images are being misread. Start again with {' '.join(misread)}."
+            )
+        if undecided := [index for index, times in wants.items() if times is None]:
+            raise self._cannot_tell(undecided, f" {build.evidence} That settles nothing.", "")
+        log.info("%s", build.evidence)
+        return {index: (times == 1, "it plays clearly better on those") for index, times in wants.items()}
+
+    def _cannot_tell(self, unknown: Sequence[int], evidence: str, other_way: str) -> CheckpointError:
+        version = self.told.package or "VERSION"
+        cure = f"--trained-with {version}"
+        if not all(map(self._format, unknown)):
+            cure += f",floats if the sensor's Compression was None in training, or {version},png if it was PNG"
+        if not self.told.package:
+            cure += ", with the version of the Unity package that it was trained with"
+        return CheckpointError(
+            f"Cannot tell whether {self.checkpoint.path} was trained on true or on scrambled images "
+            f"({', '.join(f'obs_{index}' for index in unknown)}). Packages 3.0.0-exp.1 to 4.0.0 scramble uncompressed "
+            f"ones for mlagents, and a wrong choice would ruin the policy.{evidence} Pass {cure}{other_way}."
+        )
+
+    def _rescale_if_grid(self, index: int) -> None:
+        today, sent_as, tensors = self._today(index), self._format(index), self.checkpoint.tensors
+        if today is None and sent_as != "floats" and self.checkpoint.facts.spec.observation_specs[index].shape[0] == 1:
+            log.warning(
+                "%s has one channel. If it is a Grid Sensor with one Detectable Tag and PNG compression, mlagents "
+                "trained on a third of its value: export with --env to mend that.",
+                self._label(index),
+            )
+        if not (today and today.red_only) or sent_as == "floats":
+            return
+        if sent_as is None:
+            raise CheckpointError(
+                f"{self._label(index)} is a one-tag grid, which mlagents reads at a third of its value if it is sent "
+                "as PNG, and the run's logs do not say whether it was. Add png or floats to --trained-with, as in "
+                f"--trained-with {self.told.package + ',' if self.told.package else ''}png."
+            )
+        encoder = f"encoder.images.{index}."
+        for name in list(tensors):
+            network, found, layer = name.partition(encoder)
+            has_convolutions = any(f"{network}{encoder}{each}" in tensors for each in _FIRST_CONVOLUTIONS)
+            if found and layer in (_FIRST_CONVOLUTIONS if has_convolutions else ["dense.weight"]):
+                # The gradient of a weight grows as its input does.
+                power = -1 if ".mean." in network else -2 if ".square." in network else 1
+                tensors[name] = tensors[name] * GRID_SHARE**power
+        log.info("%s was trained on a third of this one-tag grid's value, and now takes all of it.", self._label(index))
+
+    def _reading_then(self, index: int, answer: tuple[bool, str] | None) -> Reading | None:
+        """With no game to look at, the model's metadata tells how training's images should have been read."""
+        sent_as = self._format(index)
+        if sent_as == "png":
+            return Reading("chw", "format", "PNG images have one order", png=True)
+        if answer is None:
+            return Reading("chw", "format", "with one channel, both orders are the same") if sent_as else None
+        if self.records.before_scrambling or (parse_version(self.told.package) or ()) < FIRST_SCRAMBLING_PACKAGE:
+            return Reading("hwc", "format", answer[1])
+        return Reading("hwc" if answer[0] else "chw", "flag", f"--trained-with says that {answer[1]}")
+
+    def _rests_on_doubt(self, index: int) -> bool:
+        today = self._today(index)
+        return bool(today and self._is_same_sender(today) and not today.confirmed and self._by_history(index))
+
+    def _is_same_sender(self, today: Reading) -> bool:
+        version = parse_version(self.told.package)
+        same = self.game is not None and version == parse_version(self.game.pool.package_version)
+        return same and not today.png and (version or ()) >= FIRST_SCRAMBLING_PACKAGE
+
+    def _format(self, index: int) -> Format | None:
+        return self.told.formats.get(f"obs_{index}") or self.told.formats.get("") or self.records.image_format
+
+    def _today(self, index: int) -> Reading | None:
+        return self.game.pool.readings(self.game.behavior)[index] if self.game else None
+
+    def _label(self, index: int) -> str:
+        name = self.game.pool.specs[self.game.qualified_name].observation_specs[index].name if self.game else ""
+        return f"{self.checkpoint.facts.behavior}: sensor '{name or f'obs_{index}'}'"

@@ -1,0 +1,70 @@
+"""Play an imported policy on the running game, before any update, to see which images it wants."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, cast
+
+import onnx
+
+from samesight.envs.pool import Pool, Report
+from samesight.errors import CheckpointError
+from samesight.model.runner import OnnxPolicy
+from samesight.parity.trial import WARM_UP_EPISODES, Build, study_build
+from samesight.playback.casting import Cast
+from samesight.playback.on_player import PlayerRun
+from samesight.playback.tally import Tally
+from samesight.specs import split_team
+
+MOST_EPISODES = 160  # For each order. A policy that can see beats a blinded one within far fewer.
+
+
+@dataclass
+class Game:
+    """One team of a behavior in a running game. Other teams and behaviors stand still while it is tried."""
+
+    pool: Pool
+    qualified_name: str
+    player: int
+    halt: threading.Event
+    played: bool = False
+    """Every player's reports from before are void, and the pool must be reset."""
+
+    @property
+    def behavior(self) -> str:
+        return split_team(self.qualified_name)[0]
+
+    def watch(self, model: bytes) -> None:
+        """Let the pictures have their say on how they are read."""
+        PlayerRun(*self._stage(model), Tally(WARM_UP_EPISODES)).play()
+        self.pool.settle_readings(self.behavior)
+
+    def try_orders(self, model: bytes) -> Build:
+        return study_build(*self._stage(model), MOST_EPISODES)
+
+    def _stage(self, model: bytes) -> tuple[Pool, Cast]:
+        self.played = True
+        policy = OnnxPolicy(onnx.load_from_string(model), seed=0)
+        return cast("Pool", _OnePlayer(self)), Cast(policy, self.qualified_name)
+
+
+class _OnePlayer:
+    """The pool as if it had one player, which is what playback expects. The others wait for the next reset."""
+
+    def __init__(self, game: Game) -> None:
+        self._game = game
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._game.pool, name)
+
+    def poll(self, timeout: float) -> list[Report]:
+        game = self._game
+        heard = game.pool.poll(timeout)
+        reports = [report for report in heard if report.player == game.player]
+        if game.halt.is_set() or any(report.gone for report in reports):
+            raise CheckpointError(
+                f"The game was stopped while the image order of '{game.behavior}' was being tried, so nothing was "
+                "imported. Start again, or pass --trained-with and the Unity package that it was trained with."
+            )
+        for report in reports:  # Only one report of a poll carries this news.
+            report.reread = report.reread.union(*(each.reread for each in heard))
+        return reports
