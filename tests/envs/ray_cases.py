@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import secrets
 import shutil
 import signal
@@ -169,9 +168,7 @@ def ball_learns_on_two_nodes_while_one_is_killed(folder):
     node = join_node(2, cpus=2)
     status = [*START[:3], "status", f"--address={ADDRESS}"]
     eventually(lambda: "/4.0 CPU" in subprocess.run(status, capture_output=True, text=True).stdout)
-    config, arguments = folder / "ball.yaml", ["--game", "ball", "--agents", "12"]
-    text = (WORKLOADS / "ball.yaml").read_text(encoding="utf-8")
-    config.write_text(re.sub(r"max_steps: \d+", "max_steps: 400000", text), encoding="utf-8")
+    config, arguments = WORKLOADS / "ball.yaml", ["--game", "ball", "--agents", "12"]
     flags = ["--run-id=ray", "--seed=1", "--num-envs=4", "--ray-cpus=0.5", f"--ray-address={ADDRESS}"]
     words = command("train", config, *flags, "--env", PLAYER, "--env-args", *arguments)
     trainer = subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -187,10 +184,26 @@ def ball_learns_on_two_nodes_while_one_is_killed(folder):
     assert "runs on Ray node node2" in before
     assert "runs on Ray node" in after
     assert "Step:" in after
+    assert output.count("Starting a new player") == output.count("runs on Ray node node2")
     played = played_return(folder / "results" / "ray" / "Ball.onnx", *arguments)
     print("played", played)
     assert played >= 9
     nothing_is_left()
+
+
+def ctrl_c_saves_a_run_on_local_ray(folder):
+    flags = ["--run-id=ray", "--ray-address=local", "--env", PLAYER, "--env-args", "--game", "ball"]
+    words = command("train", WORKLOADS / "ball.yaml", *flags)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    trainer = subprocess.Popen(words, cwd=folder, text=True, start_new_session=True, **pipes)
+    assert any("Step:" in line for line in trainer.stdout)
+    os.killpg(trainer.pid, signal.SIGINT)
+    print(output := trainer.communicate()[0])
+    assert (folder / "results" / "ray" / "Ball.onnx").is_file()
+    assert "Traceback" not in output
+    assert "was lost" not in output
+    nothing_is_left()
+    eventually(lambda: not running("raylet") and not running("gcs_server"))
 
 
 if __name__ == "__main__":

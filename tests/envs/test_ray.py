@@ -21,6 +21,7 @@ SLOW_CASES = [
     "a_node_that_joins_is_used_and_gets_the_build",
     "a_node_with_another_samesight_is_named",
     "no_actor_or_player_outlives_a_killed_trainer",
+    "ctrl_c_saves_a_run_on_local_ray",
     "ball_learns_on_two_nodes_while_one_is_killed",
 ]
 

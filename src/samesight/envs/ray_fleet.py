@@ -7,6 +7,7 @@ import pickle
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from samesight._version import __version__
@@ -22,6 +23,8 @@ from samesight.games.catalog import is_python_game
 
 _CHECK_SECONDS = 0.5
 _GOODBYE_SECONDS = 5
+_PLACEMENTS = 3
+_CAUSE_CHARACTERS = 200
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +64,7 @@ class _Post:
     actor: Any
     asked: float
     """When Ray was asked to place it."""
+    attempt: int
     node: str | None = None
     """None until it is placed."""
     connected: bool = False
@@ -91,9 +95,7 @@ class RayFleet:
     def start(self, player: int, seed: int) -> None:
         if self._options.log_folder:
             set_logs_aside(self._options.log_folder, self._options.first_worker + player)
-        assignment = Assignment(self._options, player, seed, os.getcwd(), self._fingerprint)
-        post = self._posts[player] = _Post(assignment, self._actors.remote(), self._clock.read())
-        self._calls[post.actor.identify.remote()] = post
+        self._place(Assignment(self._options, player, seed, os.getcwd(), self._fingerprint), attempt=1)
 
     def wait(self, timeout: float) -> list[Event]:
         deadline = time.monotonic() + timeout
@@ -124,19 +126,31 @@ class RayFleet:
         finally:
             self._cluster.close()
 
+    def _place(self, assignment: Assignment, attempt: int) -> None:
+        post = self._posts[assignment.player] = _Post(assignment, self._actors.remote(), self._clock.read(), attempt)
+        self._calls[post.actor.identify.remote()] = post
+
     def _collect(self, call: Any) -> None:
         post = self._calls.pop(call)
         try:
             result = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
-            cause = str(error).strip().splitlines()[-1]
-            what = f"Player {post.assignment.player} was lost with its Ray actor or node ({post.node or 'unknown'})"
-            self._lose(post, Lost(post.assignment.player, PlayerError(f"{what}. Ray says: {cause}")))
+            self._on_death(post, error)
             return
         if post.node is None:
             self._on_placed(post, *result)
         else:
             self._on_delivery(post, result)
+
+    def _on_death(self, post: _Post, error: Exception) -> None:
+        self._dismiss(post)
+        if post.node is None and post.attempt < _PLACEMENTS:
+            # We hear of a dead node before Ray does, so Ray may send the replacement there too.
+            self._place(post.assignment, post.attempt + 1)
+            return
+        player, cause = post.assignment.player, shorten(str(error).strip().rpartition("\n")[2], _CAUSE_CHARACTERS)
+        what = f"Player {player} was lost with its Ray actor or node ({post.node or 'not placed'}). Ray says: {cause}"
+        self._events.append(Lost(player, PlayerError(what)))
 
     def _on_placed(self, post: _Post, node: str, version: str) -> None:
         if version != __version__:
@@ -155,7 +169,8 @@ class RayFleet:
         if delivery.needs_build:
             self._calls[post.actor.start.remote(post.assignment, self._shipped_build())] = post
         elif isinstance(delivery.event, Lost):
-            self._lose(post, delivery.event)
+            self._dismiss(post)
+            self._events.append(delivery.event)
         elif delivery.event:
             if isinstance(delivery.event, Stepped):
                 delivery.event.seconds = time.perf_counter() - started
@@ -179,10 +194,6 @@ class RayFleet:
             logger.info("Shipping %s (%.1f MB) to the nodes that lack it.", self._executable, len(packed) / 1e6)
             self._build = self._ray.put(packed)
         return self._build
-
-    def _lose(self, post: _Post, event: Lost) -> None:
-        self._dismiss(post)
-        self._events.append(event)
 
     def _dismiss(self, post: _Post) -> None:
         del self._posts[post.assignment.player]
