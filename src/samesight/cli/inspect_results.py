@@ -1,5 +1,6 @@
 """What `inspect` says of a results folder, or of one run in it."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from samesight.runs.describe import describe_run
 Facts = dict[str, Any]
 
 _CONFIG = "configuration.yaml"
+_BOOKKEEPING = {"env_settings.base_port", *(f"checkpoint_settings.{key}" for key in ("run_id", "results_dir", "force"))}
 
 logger = logging.getLogger(__name__)
 
@@ -45,13 +47,13 @@ def results_lines(facts: Facts) -> list[str]:
     if len(facts["runs"]) == 1:
         saved = [(name, c["step"], c["reward"], c["model"]) for _, name, each in behaviors for c in each["checkpoints"]]
         lines += ["", *table([("Behavior", "Step", "Return", "Model"), *saved])]
-    if differences := facts["config_differences"]:
-        runs = list(next(iter(differences.values())))
-        values = [
-            (key, *(None if value is None else str(value) for value in by_run.values()))
-            for key, by_run in differences.items()
-        ]
-        lines += ["", *table([("Settings that differ", *runs), *values])]
+    if facts["config_differences"]:
+        lines += ["", "  Settings that differ"]
+    for key, by_run in facts["config_differences"].items():
+        runs: dict[str, list[str]] = {}
+        for run, value in by_run.items():
+            runs.setdefault(json.dumps(value, ensure_ascii=False), []).append(run)
+        lines += [f"    {key}", *(f"      {', '.join(names)}: {value}" for value, names in runs.items())]
     return lines
 
 
@@ -69,20 +71,20 @@ def _flattened(settings: Facts, prefix: str = "") -> Iterator[tuple[str, object]
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")
-        elif f"{prefix}{key}" != "checkpoint_settings.run_id":
+        elif f"{prefix}{key}" not in _BOOKKEEPING:
             yield f"{prefix}{key}", value
 
 
 def _differences(settings: dict[str, Facts]) -> dict[str, Facts]:
-    """Runs of different behaviors share few keys, so a key counts only if the runs that have it disagree."""
+    """A behavior's settings are compared only among the runs that have that behavior."""
+    sections = {run: set(map(_section, each)) for run, each in settings.items()}
     differences = {}
     for key in dict.fromkeys(key for each in settings.values() for key in each):
-        section = ".".join(key.split(".")[:2]) + "."
-        peers = [
-            each
-            for each in settings.values()
-            if not key.startswith("behaviors.") or any(k.startswith(section) for k in each)
-        ]
-        if any(each.get(key) != peers[0].get(key) for each in peers):
-            differences[key] = {run: each.get(key) for run, each in settings.items()}
+        values = {run: each.get(key) for run, each in settings.items() if _section(key) in sections[run]}
+        if len(set(map(repr, values.values()))) > 1:
+            differences[key] = values
     return differences
+
+
+def _section(key: str) -> str:
+    return key.split(".")[1] if key.startswith("behaviors.") else ""

@@ -1,6 +1,7 @@
 """Fixed changes to one input, each as an array function and as the graph nodes that do the same."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -189,16 +190,20 @@ def _matches(graph: onnx.GraphProto, node: onnx.NodeProto, step: Step) -> bool:
     op, constant, attributes = step
     if node.op_type != op or len(node.input) != (1 if constant is None else 2):
         return False
-    actual = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    actual = {entry.name: list(entry.ints) or entry.i for entry in node.attribute}
     if any(actual.get(name) != value for name, value in attributes.items()):
         return False
-    if constant is None:
-        return True
-    stored = [weights for weights in graph.initializer if weights.name == node.input[1]]
-    stored += [
-        each.attribute[0].t for each in graph.node if each.op_type == "Constant" and node.input[1] in each.output
-    ]
-    if not stored or stored[0].data_type not in (onnx.TensorProto.FLOAT, onnx.TensorProto.INT64):
-        return False
     skip = int(op == "Reshape")  # The batch axis may be written as -1 or as 0.
-    return np.array_equal(np.ravel(numpy_helper.to_array(stored[0]))[skip:], np.ravel(constant)[skip:])
+    return constant is None or _constant(graph, node.input[1])[skip:] == np.ravel(constant)[skip:].tolist()
+
+
+def _constant(graph: onnx.GraphProto, name: str) -> list[float]:
+    """The values of an initializer or a Constant node, or none if `name` is neither or is damaged."""
+    stored = [weights for weights in graph.initializer if weights.name == name]
+    stored += [
+        entry.t for node in graph.node if node.op_type == "Constant" and name in node.output for entry in node.attribute
+    ]
+    if stored and stored[0].data_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.INT64):
+        with suppress(ValueError):
+            return np.ravel(numpy_helper.to_array(stored[0])).tolist()
+    return []

@@ -16,7 +16,7 @@ from samesight.model.file import embed_side_files, parse_model, side_file_path, 
 from samesight.model.interface import sensor_inputs, shape_text
 from samesight.model.mends import Mend
 from samesight.model.metadata import read_metadata, read_repairs, record_repair
-from samesight.model.session import Session, Tensors, declared_shape, graph_inputs
+from samesight.model.session import Session, Tensors, declared_shape, graph_inputs, refuse_oversized
 
 SIDE_FILES = "side-files"
 FIXES = (*mends.MENDS, SIDE_FILES)
@@ -42,6 +42,7 @@ def repair(
     original = parse_model(source)
     own_files = [source, *(side_file_path(source, name) for name in side_files(original))]
     embed_side_files(original, source)
+    refuse_oversized(original, str(source))
     if os.path.exists(target) and any(target.samefile(path) for path in own_files):
         raise InputError(f"{target} is the original, which repair never overwrites. Give -o another name.")
     if fix == SIDE_FILES and len(own_files) == 1:

@@ -123,6 +123,8 @@ def _with_recording(case: Case, demo: Demo) -> Case:
             f"{demo.path} was made by `samesight play` on a build, so it shows only what Python fed the model. "
             + case.how_to_record()
         )
+    if not demo.complete:
+        logger.warning("%s is cut off or was never closed. Using its %d whole records.", demo.path, len(demo))
     recorded, declared = demo.spec.action_spec, case.policy.interface.actions
     # A recording knows only as much of an actuator's branch as was used.
     if demo.branches_guessed and len(recorded.discrete_branches) == len(declared.discrete_branches):

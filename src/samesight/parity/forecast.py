@@ -34,6 +34,8 @@ class Forecast:
     chances: list[Doubles]
     """Per branch. Empty if the graph samples in a way that cannot be looked into."""
     best: NDArray[np.int64]
+    steady: Doubles
+    """The continuous action under Deterministic Inference. In Unity's SAC models that is not the mean."""
     mean: Doubles
     sigma: Doubles
 
@@ -62,6 +64,7 @@ class Replayer:
         shapes = [sensor.shape for sensor in demo.spec.observation_specs]
         self._names = policy.interface.input_names(shapes)
         self._batch = max(1, min(256, _VALUES_PER_BATCH // max(1, sum(map(prod, shapes)))))
+        self._steady = [each.name for each in graph.graph.output if each.name == "deterministic_continuous_actions"]
         self.rows = self._distinct_decisions()
 
     def forecasts(self, feeds: Sequence[Feed]) -> list[Forecast]:
@@ -86,7 +89,7 @@ class Replayer:
 
     def fit(self, forecast: Forecast) -> Fit:
         discrete, continuous = self._demo.actions.discrete[self.rows], self._demo.actions.continuous[self.rows]
-        matches = (forecast.best == discrete).all(1) & (abs(forecast.mean - continuous) < _SAME_ACTION).all(1)
+        matches = (forecast.best == discrete).all(1) & (abs(forecast.steady - continuous) < _SAME_ACTION).all(1)
         gain = excess = variance = 0.0
         for chances, chosen in zip(forecast.chances, discrete.T, strict=False):
             surprises = np.minimum(-np.log(chances + 1e-30), _MAX_SURPRISE)
@@ -127,7 +130,7 @@ class Replayer:
         wanted = [*self._logits, *["recurrent_out"] * bool(interface.memory_size)]
         wanted += [interface.discrete_output] * bool(interface.actions.discrete_branches)
         continuous = [interface.continuous_output] * bool(interface.actions.continuous_size)
-        outputs = self._session.run(tensors, wanted + continuous)
+        outputs = self._session.run(tensors, wanted + continuous + self._steady)
         for name, noise in {"above": 1, "below": -1}.items() if continuous else ():
             outputs[name] = self._session.run(tensors | {NOISE_INPUT: np.full(1, noise, np.float32)}, continuous)[
                 continuous[0]
@@ -149,7 +152,8 @@ class Replayer:
         elif branches:
             best = outputs[interface.discrete_output]
         readable = [branch.shape[-1] for branch in logits] == list(branches)
-        return Forecast([_softmax(branch) for branch in logits] if readable else [], best, mean, sigma)
+        steady = outputs[self._steady[0]] if self._steady and mean.size else mean
+        return Forecast([_softmax(branch) for branch in logits] if readable else [], best, steady, mean, sigma)
 
 
 def _softmax(logits: Floats) -> Doubles:

@@ -150,8 +150,8 @@ def _weigh(fits: Sequence[Fit], variety: int) -> tuple[list[bool], str]:
         standing = [likeliest.gain - fit.gain < DECISIVE_NATS for fit in fits]
         return standing, f"Under the best reading the {count} actions look like the model's own samples{odds}."
     return [False] * len(fits), (
-        f"The recording does not show this model playing: under any reading it repeats at most {closest.matches.sum()} "
-        f"of {count} actions. That is normal when a person played or the recording is short, and is no fault."
+        f"The recording does not prove that this model played: at best it repeats {closest.matches.sum()} of "
+        f"{count} actions. That is normal when a person played or the recording is short, and is no fault."
     )
 
 

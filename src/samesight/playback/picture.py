@@ -68,7 +68,7 @@ def _views(frames: Observations, reading: Reading | None) -> dict[str, Observati
 
 def _grid(frames: Observations) -> Image.Image:
     """A row per frame: all channels in colour, then each alone."""
-    rows = []
+    rows: list[Image.Image] = []
     for frame in frames[:, :MAX_CHANNELS]:
         tiles = {"all": frame} if len(frame) > 1 else {}
         tiles |= {f"channel {index}": frame[index : index + 1] for index in range(len(frame))}

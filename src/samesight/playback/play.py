@@ -59,7 +59,7 @@ class PlayResult:
 
 
 @overload
-def play(model: FilePath, env: FilePath | None, **options: Any) -> PlayResult: ...  # type: ignore[overload-overlap]
+def play(model: FilePath, env: FilePath | None, **options: Any) -> PlayResult: ...
 @overload
 def play(model: Sequence[FilePath], env: FilePath | None, **options: Any) -> list[PlayResult]: ...
 def play(  # type: ignore[misc]
@@ -95,7 +95,10 @@ def play(  # type: ignore[misc]
     casts = [Cast(load(path, seed=seed), behavior, [load(other, seed=seed + 1) for other in others]) for path in paths]
     demo, gif = _output_path(record, "--record", ".demo"), _output_path(video, "--video", ".gif")
     clips = [Clip(title) for title in short_names(paths)]
-    runs = [(cast, Tally(episodes, in_turn=demo is not None), clip if gif else None) for cast, clip in zip(casts, clips, strict=True)]
+    runs = [
+        (cast, Tally(episodes, in_turn=demo is not None), clip if gif else None)
+        for cast, clip in zip(casts, clips, strict=True)
+    ]
     if env is not None and is_python_game(env):
         game = load_game(env, env_args)
         for cast, tally, clip in runs:
