@@ -16,6 +16,6 @@ behaviors:
       num_layers: 2
     reward_signals:
       extrinsic: {strength: 0.1, gamma: 0.98}
-    max_steps: 100000
+    max_steps: 80000
     time_horizon: 64
     summary_freq: 10000

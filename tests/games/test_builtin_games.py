@@ -7,6 +7,7 @@ from samesight.config.load import load_options
 from samesight.engine import Academy, GameError
 from samesight.errors import ConfigError
 from samesight.games.catalog import GAMES, is_python_game, load_game, record_expert
+from samesight.games.corridor import LENGTH, ONWARD
 from samesight.protocol.demo import read_demo
 from samesight.specs import ActionTuple, split_team
 from tests.engine.agents import run
@@ -57,7 +58,7 @@ def test_the_scout_has_left_before_its_group_is_paid():
     driver = Driver(load_game("game:team", ["--groups", "1"]))
     reports = []
     for _ in range(3):
-        locks = driver.steps.observations[0][driver.steps.ended :, :3].argmax(1)
+        locks = driver.steps.observations[0][driver.steps.ended :, :6].argmax(1) % 3
         driver.step({"Team?team=0": ActionTuple(discrete=locks[:, None])})
         reports.append([(info.id, info.done, info.group_id, info.group_reward) for info in driver.infos])
     assert reports == [
@@ -86,9 +87,9 @@ def test_a_duel_pays_both_teams_opposite_amounts_on_the_last_step_only():
 def test_the_corridor_follows_its_parameter_and_reports_how_far_it_got():
     assert np.mean(returns("corridor", random=True, length=2)) > 0.9
     driver = Driver(load_game("game:corridor", ["--agents", "1"]))
-    for _ in range(18):
-        driver.step({"Corridor?team=0": ActionTuple(discrete=[[1]])})
-    assert b"Corridor/Furthest room" + np.float32(18).tobytes() in driver.request.side_channel
+    for door in ONWARD[:LENGTH]:
+        driver.step({"Corridor?team=0": ActionTuple(discrete=[[door]])})
+    assert b"Corridor/Furthest room" + np.float32(LENGTH).tobytes() in driver.request.side_channel
 
 
 def test_an_expert_recording_holds_the_experts_answer_to_each_observation(tmp_path):

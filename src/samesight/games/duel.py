@@ -81,7 +81,7 @@ def wins(cells: set[int]) -> bool:
     return any(line <= cells for line in LINES)
 
 
-def build(academy: Academy, boards: int = 16, asymmetric: bool = False, opponent: str = "self") -> None:
+def build(academy: Academy, boards: int = 32, asymmetric: bool = False, opponent: str = "self") -> None:
     """With `asymmetric`, the behavior Crosses always starts and Noughts answers."""
     if opponent not in OPPONENTS:
         raise GameError(f"--opponent is '{opponent}', but must be one of: {', '.join(OPPONENTS)}.")

@@ -14,14 +14,15 @@ CHEST_STEP = 2
 
 class Member(Agent):
     def __init__(self, raid: Raid, is_scout: bool) -> None:
-        super().__init__("Team", branches=[KEYS], vector_size=KEYS + CHEST_STEP + 3)
+        super().__init__("Team", branches=[KEYS], vector_size=2 * KEYS + CHEST_STEP + 3)
         self.raid, self.is_scout = raid, is_scout
 
     def on_episode_begin(self) -> None:
         self.lock, self.key = int(self.rng.integers(KEYS)), -1
 
     def collect_observations(self, sensor: VectorSensor) -> None:
-        sensor.add_one_hot(self.lock, KEYS)
+        # Separate inputs for the two locks, or the scout would learn its part from the carrier's.
+        sensor.add_one_hot(self.lock + KEYS * self.is_scout, 2 * KEYS)
         sensor.add_one_hot(self.raid.clock, CHEST_STEP + 1)
         sensor.add(self.is_scout, self.raid.gate_open)
 

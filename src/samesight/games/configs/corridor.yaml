@@ -21,4 +21,4 @@ behaviors:
     time_horizon: 40
     summary_freq: 8000
 environment_parameters:
-  length: 18
+  length: 14

@@ -2,16 +2,16 @@ behaviors:
   Duel:
     trainer_type: ppo
     hyperparameters:
-      batch_size: 128
+      batch_size: 256
       buffer_size: 1024
-      learning_rate: 0.003
+      learning_rate: 0.005
       beta: 0.01
-      num_epoch: 3
+      num_epoch: 6
     network_settings:
       hidden_units: 128
       num_layers: 1
     reward_signals:
-      extrinsic: {strength: 1.0, gamma: 0.99}
+      extrinsic: {strength: 1.0, gamma: 0.9}
     max_steps: 40000
     time_horizon: 8
     summary_freq: 8000
