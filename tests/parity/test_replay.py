@@ -144,6 +144,17 @@ def test_a_buffer_is_judged_by_the_package_or_by_how_images_are_declared(tmp_pat
     assert finding("buffer-family", adapted, trained_with="3.0.0").status == "note"
 
 
+def test_a_running_game_shows_a_one_tag_grid_and_its_engine_family(tmp_path):
+    model = repair(
+        saved(linear_policy([BUFFER, GRID]), tmp_path / "m.onnx"), tmp_path / "old.onnx", fix="buffer-for-barracuda"
+    )
+
+    report = check(model, env="python:tests.playback.games:grid_and_buffer")
+
+    commands = " ".join(each.command for each in report.findings if each.status == "fault")
+    assert "--input obs_0 --fix buffer-for-sentis" in commands and "--input obs_1 --fix one-tag-grid" in commands
+
+
 def test_no_real_model_fails_on_a_real_recording_that_it_fits(shared):
     for pair in json.loads((shared / "unity/expected.json").read_text(encoding="utf-8"))["pairs"]:
         assert check(shared / "unity" / pair["model"], shared / "unity" / pair["demo"]).verdict == "pass", pair["model"]

@@ -1,6 +1,6 @@
 """Games whose true mean return is known."""
 
-from samesight.engine import Agent
+from samesight.engine import Agent, BufferSensor, GridSensor
 
 
 class Gambler(Agent):
@@ -57,6 +57,11 @@ def two_behaviors(academy):
 
 def endless(academy):
     academy.add(Endless())
+
+
+def grid_and_buffer(academy):
+    grid = GridSensor(lambda: academy.rng.integers(-1, 1, (6, 6)), 1, size=(6, 6))
+    academy.add(Agent("Watcher", branches=[4], sensors=[BufferSensor(4, 3), grid], max_step=3))
 
 
 def passers_by(academy):
