@@ -1,6 +1,6 @@
 """Games whose true mean return is known."""
 
-from samesight.engine import Agent, BufferSensor, GridSensor
+from samesight.engine import Agent, BufferSensor, CameraSensor
 
 
 class Gambler(Agent):
@@ -60,7 +60,12 @@ def endless(academy):
 
 
 def grid_and_buffer(academy):
-    grid = GridSensor(lambda: academy.rng.integers(-1, 1, (6, 6)), 1, size=(6, 6))
+    """Sends the red-only PNG of Unity's one-tag grid. Our own grid sensor fills all three planes."""
+
+    def cells():
+        return (academy.rng.integers(2, size=(6, 6, 1)) * [255, 0, 0]).astype("uint8")
+
+    grid = CameraSensor(cells, width=6, height=6, grayscale=True, name="GridSensor-OneHot")
     academy.add(Agent("Watcher", branches=[4], sensors=[BufferSensor(4, 3), grid], max_step=3))
 
 
