@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import time
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from samesight.runs.files import cannot_write
 from samesight.runs.stats import Summary
 
 log = logging.getLogger(__name__)
@@ -21,8 +21,9 @@ BINS = 30
 
 class Board:
     def __init__(self, folder: Path, first_step: int, settings: str) -> None:
-        self._path = folder / f"events.out.tfevents.{int(time.time())}.samesight.{os.getpid()}"
-        self._warned = False
+        seconds, nanoseconds = divmod(time.time_ns(), 10**9)  # TensorBoard reads a folder's files in order of name.
+        self._path = folder / f"events.out.tfevents.{seconds}.samesight.{nanoseconds:09d}"
+        self._warned, self._size, self._unwritten = False, 0, io.BytesIO()
         text = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[f"```\n{settings}\n```".encode()])
         described = Value(tag="Hyperparameters/text_summary", tensor=text)
         described.metadata.plugin_data.plugin_name = "text"
@@ -39,17 +40,19 @@ class Board:
         self._append(event_pb2.Event(step=summary.step, summary=summary_pb2.Summary(value=values)))
 
     def _append(self, *events: event_pb2.Event) -> None:
-        records = io.BytesIO()
+        """What cannot be written now is kept for the next time."""
         for event in events:
             event.wall_time = time.time()
-            RecordWriter(records).write(event.SerializeToString())
+            RecordWriter(self._unwritten).write(event.SerializeToString())
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
-                file.write(records.getvalue())
+                file.truncate(min(self._size, file.tell()))  # A record that was cut off would hide all after it.
+                file.write(self._unwritten.getvalue())
+            self._size, self._unwritten = self._size + self._unwritten.tell(), io.BytesIO()
         except OSError as error:
             if not self._warned:
-                log.warning("Cannot write statistics to %s: %s. Training goes on.", self._path, error.strerror)
+                log.warning("%s Training goes on.", cannot_write(self._path, error))
             self._warned = True
 
 

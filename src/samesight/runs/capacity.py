@@ -31,10 +31,11 @@ def check_buffer_fits(behavior: str, spec: BehaviorSpec, settings: TrainerSettin
     needed, available = rows * (row + BOOKKEEPING_BYTES), _available_bytes()
     if needed > available:
         largest = spec.observation_specs[sizes.index(max(sizes))]
+        buffer_size = settings.hyperparameters.buffer_size
+        fitting = int(0.7 * min(buffer_size, rows) * available / needed)
         raise ConfigError(
             f"The buffer of '{behavior}' needs about {_amount(needed)}, and this machine has {_amount(available)} "
-            f"free. Lower buffer_size from {settings.hyperparameters.buffer_size} to at most "
-            f"{int(0.7 * settings.hyperparameters.buffer_size * available / needed)}, or make sensor "
+            f"free. Lower buffer_size from {buffer_size} to at most {fitting}, or make sensor "
             f"'{largest.name}' {largest.shape} smaller."
         )
     log.info("%s: the buffer will take about %s of memory.", behavior, _amount(needed))

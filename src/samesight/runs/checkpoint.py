@@ -1,8 +1,10 @@
 """The checkpoint file: tensors in safetensors format, with JSON facts and a checksum in its header."""
 
 import json
+import re
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,10 +106,14 @@ def write_arrays(path: Path, arrays: dict[str, NDArray[Any]], facts: str) -> Non
     header = {"format_version": str(FORMAT_VERSION), "facts": facts, "crc32": _checksum(arrays, facts)}
 
     def write(beside: Path) -> None:
+        beside.touch()
+        usual_mode = beside.stat().st_mode
         try:
             safetensors.numpy.save_file(arrays, beside, header)
         except safetensors.SafetensorError as error:
-            raise OSError(str(error)) from error
+            raise _as_os_error(error) from error
+        with suppress(OSError):
+            beside.chmod(usual_mode)  # safetensors lets only the owner read its files.
 
     write_whole(path, write)
 
@@ -117,7 +123,7 @@ def read_arrays(path: Path, header_only: bool = False) -> tuple[dict[str, NDArra
         with safetensors.safe_open(path, "numpy") as file:
             header = file.metadata() or {}
             _check_version(path, header)
-            arrays = {} if header_only else {name: file.get_tensor(name) for name in file.offset_keys()}
+            arrays = {} if header_only else {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, ValueError, TypeError) as error:
         raise DamagedCheckpointError(f"{path} is damaged, or is no checkpoint ({error}).") from None
     except OSError as error:
@@ -126,6 +132,12 @@ def read_arrays(path: Path, header_only: bool = False) -> tuple[dict[str, NDArra
     if not header_only and header.get("crc32") != _checksum(arrays, facts):
         raise DamagedCheckpointError(f"{path} is damaged: its checksum is wrong.")
     return arrays, facts
+
+
+def _as_os_error(error: Exception) -> OSError:
+    """Take the system's number out of safetensors' text. The last argument translates it on Windows."""
+    match = re.search(r"([^:]*) \(os error (\d+)\)", str(error))
+    return OSError(int(match[2]), match[1].strip(), None, int(match[2])) if match else OSError(str(error))
 
 
 def _check_version(path: Path, header: Mapping[str, str]) -> None:

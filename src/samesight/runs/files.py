@@ -1,5 +1,6 @@
 """Write files so that a crash leaves the old one or the new one, never a part, and name them safely."""
 
+import errno
 import os
 import re
 import time
@@ -13,7 +14,8 @@ UNFINISHED = ".unfinished"
 RENAME_PAUSES = (0.05, 0.1, 0.25, 0.5, 1.0)
 LONGEST_NAME = 100
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%]|^[. ]|[. ]$')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|configuration\.yaml|mlagents", re.IGNORECASE)
+# Windows' devices, and what else lies in a run's folder.
+_RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\..*)?|run_logs|configuration\.yaml|mlagents|.*\.onnx")
 
 
 def write_whole(path: Path, content: bytes | Callable[[Path], object]) -> None:
@@ -39,6 +41,23 @@ def rename(source: Path, target: Path) -> None:
             return os.replace(source, target)
         time.sleep(pause)
     return os.replace(source, target)
+
+
+def remove_unfinished(run: Path) -> None:
+    """Delete what a kill in mid-write left in a run's folder. safetensors names its own scratch files `.tmpXXXXXX`."""
+    for pattern in (f"*{UNFINISHED}", f"*/*{UNFINISHED}", "*/.tmp??????"):
+        for leftover in list(run.glob(pattern)):
+            with suppress(OSError):
+                leftover.unlink()
+
+
+def cannot_write(path: Path, error: OSError) -> str:
+    """Return the cause and the cure."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        cure = "The disk is full: free some space."
+    else:
+        cure = "Close any program that has it open, and check that you may write there."
+    return f"Cannot write {path}: {error.strerror or error}. {cure}"
 
 
 def file_name(behavior: str) -> str:

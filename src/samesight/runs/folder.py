@@ -2,9 +2,11 @@
 
 import json
 import logging
+import os
+import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from samesight.config.load import dump_options
 from samesight.config.schema import CheckpointSettings, RunOptions
 from samesight.errors import CheckpointError, InputError
 from samesight.runs.checkpoint import Facts
-from samesight.runs.files import UNFINISHED, file_name, rename, write_whole
+from samesight.runs.files import cannot_write, file_name, remove_unfinished, rename, write_whole
 from samesight.runs.shelf import Shelf
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ class RunFolder:
         self.moved_to: Path | None = None
         """Where `--force` put the run that was here."""
         self._shelves: dict[str, Shelf] = {}
+        self._unwritten_options: RunOptions | None = None
 
     def shelf(self, behavior: str) -> Shelf:
         return self._shelf_at(file_name(behavior))
@@ -41,8 +44,22 @@ class RunFolder:
     def model_path(self, behavior: str) -> Path:
         return self.path / f"{file_name(behavior)}.onnx"
 
-    def write_options(self, options: RunOptions) -> None:
-        write_whole(self.path / CONFIGURATION, dump_options(options).encode())
+    def begin(self, options: RunOptions, lessons: Mapping[str, int]) -> None:
+        """Describe the run. A resume may yet be refused, so it keeps the earlier options until its first checkpoint."""
+        self._unwritten_options = options
+        try:
+            if not options.checkpoint_settings.resume:
+                self.write_options()
+            # With no checkpoint of ours to mirror, a status that is there may be ML-Agents' own.
+            if any(shelf.entries for shelf in self.shelves()) or not (self.logs / STATUS).exists():
+                self.write_status(lessons)
+        except OSError as error:
+            raise InputError(cannot_write(self.path, error)) from None
+
+    def write_options(self) -> None:
+        if self._unwritten_options is not None:
+            write_whole(self.path / CONFIGURATION, dump_options(self._unwritten_options).encode())
+            self._unwritten_options = None
 
     def write_log(self, name: str, content: Mapping[str, Any]) -> None:
         write_whole(self.logs / name, json.dumps(content, indent=4).encode())
@@ -52,11 +69,12 @@ class RunFolder:
         status: dict[str, dict[str, Any]] = {name: {"lesson_num": number} for name, number in lessons.items()}
         for shelf in self.shelves():
             if shelf.entries:
-                path, facts = next(reversed(shelf.entries.items()))
+                facts = next(reversed(shelf.entries.values()))
                 entry = status.setdefault(facts.behavior, {})
                 entry["checkpoints"] = [_entry(*each) for each in shelf.entries.items()]
-                if (model := self.model_path(facts.behavior)).exists():
-                    entry["final_checkpoint"] = _entry(path, facts) | {"file_path": str(model)}
+                exported = [each for each in entry["checkpoints"] if Path(each["file_path"]).exists()]
+                if exported and (model := self.model_path(facts.behavior)).exists():
+                    entry["final_checkpoint"] = exported[-1] | {"file_path": str(model)}
                 if best := shelf.best():
                     entry["best_checkpoint"] = _entry(best, shelf.entries[best])
                 if facts.league is not None:
@@ -81,20 +99,24 @@ def versions() -> dict[str, str]:
 def claim(settings: CheckpointSettings) -> Iterator[RunFolder]:
     """Hold a run's folder against other trainers. Inference changes no results, so it needs no hold."""
     folder = RunFolder(Path(settings.results_dir, settings.run_id))
-    if settings.resume and not folder.path.is_dir():
+    if settings.resume and not os.path.isdir(folder.path):
         raise CheckpointError(
             f"There is no run to resume at {folder.path}. Check --run-id and --results-dir, or leave out --resume."
         )
     if settings.inference:
         yield folder
         return
-    # The lock lies beside the folder, which Windows could not move aside with an open file in it.
-    lock = filelock.FileLock(folder.path.with_name(f".{folder.path.name}.lock"), timeout=0)
-    try:
+    with ExitStack() as stack:
         try:
-            folder.path.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-            _prepare(folder, settings)
+            # The lock lies beside the folder, which Windows could not move aside with an open file in it.
+            real = folder.path.resolve()
+            real.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(real.with_name(f".{real.name}.lock"), timeout=0))
+            if not settings.resume and folder.path.exists() and not _never_trained(folder.path):
+                folder.moved_to = _move_aside(folder.path, settings.force)
+                stack.callback(_move_back_if_unused, folder.path, folder.moved_to)
+            folder.logs.mkdir(parents=True, exist_ok=True)
+            remove_unfinished(folder.path)
         except filelock.Timeout:
             raise InputError(
                 f"Another trainer is writing to {folder.path}. Stop it, or use another --run-id."
@@ -102,32 +124,42 @@ def claim(settings: CheckpointSettings) -> Iterator[RunFolder]:
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot write to {folder.path}: {error}. Check --results-dir and --run-id.") from None
         yield folder
-    finally:
-        lock.release()
 
 
-def _prepare(folder: RunFolder, settings: CheckpointSettings) -> None:
-    path = folder.path
-    if path.exists() and not settings.resume and not _never_trained(path):
-        if not settings.force:
-            raise InputError(
-                f"A run already exists at {path}. Use --resume to continue it, --force to move it aside and start "
-                "again, or another --run-id."
-            )
-        stamp = time.strftime("%Y%m%d-%H%M%S")
-        names = (f"{path.name}-replaced-{stamp}{f'-{number}' if number else ''}" for number in count())
-        folder.moved_to = next(path.with_name(name) for name in names if not path.with_name(name).exists())
-        rename(path, folder.moved_to)
-        log.warning("The earlier run was moved to %s.", folder.moved_to)
-    folder.logs.mkdir(parents=True, exist_ok=True)
-    for leftover in [*path.glob(f"*{UNFINISHED}"), *path.glob(f"*/*{UNFINISHED}")]:
-        with suppress(OSError):
-            leftover.unlink()
+def _move_aside(path: Path, force: bool) -> Path:
+    if not force:
+        raise InputError(
+            f"A run already exists at {path}. Use --resume to continue it, --force to move it aside and start again, "
+            "or another --run-id."
+        )
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    names = (f"{path.name}-replaced-{stamp}{f'-{number}' if number else ''}" for number in count())
+    aside = next(path.with_name(name) for name in names if not path.with_name(name).exists())
+    try:
+        rename(path, aside)
+    except OSError as error:
+        raise InputError(
+            f"Cannot move {path} aside: {error.strerror}. Close TensorBoard and any other program that has a file "
+            "open there, or use another --run-id."
+        ) from None
+    log.warning("The earlier run was moved to %s.", aside)
+    return aside
+
+
+def _move_back_if_unused(path: Path, aside: Path) -> None:
+    """Undo `--force` after a start that trained nothing. The players' logs stay where its error says they are."""
+    with suppress(OSError):
+        if _never_trained(path):
+            for player_log in list((path / LOGS).glob("Player-*")):
+                player_log.replace(aside / LOGS / player_log.name)
+            shutil.rmtree(path)
+            rename(aside, path)
+            log.warning("Nothing was trained, so the earlier run is back at %s.", path)
 
 
 def _never_trained(path: Path) -> bool:
-    """A start whose game never connected leaves only logs, and trying again should need no flag."""
-    return (path / LOGS).is_dir() and {each.name for each in path.iterdir()} <= {LOGS, CONFIGURATION}
+    """A start that fails before its first step leaves only logs, and trying again should need no flag."""
+    return path.is_dir() and {each.name for each in path.iterdir()} in (set(), {LOGS}, {LOGS, CONFIGURATION})
 
 
 def _entry(path: Path, facts: Facts) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Save one behavior: checkpoints by step and by the clock, and a checked model with each."""
 
-import errno
 import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -13,8 +13,8 @@ from samesight.envs.pool import Pool
 from samesight.learning.sac import SAC
 from samesight.networks.export import export_actor
 from samesight.runs.checkpoint import LEAGUE, SAMPLES, Checkpoint, Facts, SharedState
-from samesight.runs.files import write_whole
-from samesight.runs.folder import RunFolder
+from samesight.runs.files import cannot_write, write_whole
+from samesight.runs.folder import CONFIGURATION, STATUS, RunFolder
 from samesight.runs.replay_file import save_replay
 from samesight.runs.trainer import Trainer
 
@@ -33,10 +33,16 @@ class Keeper:
         self._time_scale, self._shared = time_scale, shared
         self.shelf, self.model_path = folder.shelf(trainer.name), folder.model_path(trainer.name)
         self._saved_step, self._saved_at = trainer.step, time.monotonic()
+        self._resumed = self.shelf.entries.get(self.shelf.path_for(trainer.step))
+        if self._resumed is not None and (mean := self._resumed.mean_return) is not None:
+            trainer.stats.recall_returns(mean, self._resumed.mean_group_return, self._resumed.episodes)
 
     def try_export(self) -> None:
-        """Find a fault of the export now, and not at the end of the run."""
-        self._export(self._facts(SharedState()))
+        """Find a fault of the export now, and not at the end of the run. Make up for a model that a kill cut off."""
+        facts = self._facts(self._shared())
+        model = self._export(facts)
+        if self._resumed is not None:
+            self._publish(model, facts)
 
     def save_if_due(self) -> bool:
         """Return whether anything was due."""
@@ -44,10 +50,8 @@ class Keeper:
         if trainer.step // interval > self._saved_step // interval and not trainer.finished:
             self.save()
         elif time.monotonic() - self._saved_at > RECOVERY_SECONDS:
-            try:
-                self._checkpoint(self.shelf.recovery).write()
-            except OSError as error:
-                _warn_of(error, self.shelf.recovery)
+            if _is_finite(checkpoint := self._checkpoint(self.shelf.recovery)):
+                _attempt(checkpoint.path, checkpoint.write)
         else:
             return False
         return True
@@ -57,18 +61,16 @@ class Keeper:
         trainer, learner = self._trainer, self._trainer.learner
         checkpoint = self._checkpoint(self.shelf.path_for(trainer.step))
         self._saved_step = trainer.step
+        if not _is_finite(checkpoint):
+            return False
         try:
             surplus = self.shelf.add(checkpoint, trainer.settings.keep_checkpoints)
         except OSError as error:
             _warn_of(error, checkpoint.path)
             return False
-        model = self._export(checkpoint.facts)
-        numbered = checkpoint.path.with_suffix(".onnx")
-        exported = model is not None and _attempt(numbered, lambda: write_whole(numbered, model))
-        if exported and model is not None:
-            log.info("Exported %s", numbered)
-            exported = _attempt(self.model_path, lambda: write_whole(self.model_path, model))
-        _attempt(self._folder.logs, lambda: self._folder.write_status(checkpoint.facts.shared.lessons))
+        _attempt(self._folder.path / CONFIGURATION, self._folder.write_options)
+        if exported := self._publish(self._export(checkpoint.facts), checkpoint.facts):
+            log.info("Exported %s", checkpoint.path.with_suffix(".onnx"))
         for path in surplus:
             if exported or path.suffix != ".onnx":
                 with suppress(OSError):
@@ -76,6 +78,13 @@ class Keeper:
         if isinstance(learner, SAC) and learner.hyper.save_replay_buffer:
             _attempt(self.shelf.folder, lambda: save_replay(learner, self.shelf.folder))
         return exported
+
+    def _publish(self, model: bytes | None, facts: Facts) -> bool:
+        """Write a checkpoint's model beside it and as the run's own, then the status. Return whether the models are."""
+        paths = [self.shelf.path_for(facts.step).with_suffix(".onnx"), self.model_path]
+        written = [model is not None and _attempt(path, partial(write_whole, path, model)) for path in paths]
+        _attempt(self._folder.logs / STATUS, partial(self._folder.write_status, facts.shared.lessons))
+        return all(written)
 
     def _checkpoint(self, path: Path) -> Checkpoint:
         trainer = self._trainer
@@ -114,12 +123,25 @@ class Keeper:
             return export_actor(self._trainer.learner.actor, facts.model_metadata(), self._trainer.samples())
         except Exception as error:  # Whatever goes wrong in an export, the run is worth more.
             log.warning(
-                "Exporting '%s' failed: %s Checkpoints are still saved, and `samesight export` makes a model from one.",
+                "Exporting '%s' failed: %s. Checkpoints are still saved, and `samesight export` makes a model of one.",
                 facts.behavior,
-                error,
+                str(error).rstrip(".") or type(error).__name__,
                 exc_info=log.isEnabledFor(logging.DEBUG),
             )
             return None
+
+
+def _is_finite(checkpoint: Checkpoint) -> bool:
+    broken = next((name for name, value in checkpoint.tensors.items() if not value.isfinite().all()), None)
+    if broken is not None:
+        log.warning(
+            "'%s' was not saved at step %d, because %s holds NaN or infinity. Earlier checkpoints are kept: lower "
+            "learning_rate, and --resume.",
+            checkpoint.facts.behavior,
+            checkpoint.facts.step,
+            broken,
+        )
+    return broken is None
 
 
 def _attempt(path: Path, write: Callable[[], object]) -> bool:
@@ -132,6 +154,4 @@ def _attempt(path: Path, write: Callable[[], object]) -> bool:
 
 
 def _warn_of(error: OSError, path: Path) -> None:
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT) or "space" in str(error)
-    cure = "The disk is full: free some space." if full else "Close any program that has it open, and check the disk."
-    log.warning("Cannot write %s: %s. %s Earlier checkpoints are kept.", path, error.strerror or error, cure)
+    log.warning("%s Earlier checkpoints are kept.", cannot_write(path, error))

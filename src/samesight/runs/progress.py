@@ -1,9 +1,11 @@
 """The live progress bar that a terminal shows in place of summary lines."""
 
+import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
 
 from samesight.runs.trainer import Trainer
@@ -13,6 +15,10 @@ REFRESH_SECONDS = 0.25
 SPEED_WINDOW_SECONDS = 300  # Long enough to span several updates, during which no step is made.
 
 
+def can_show_bars() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty() and Console().is_interactive
+
+
 class ProgressBars:
     def __init__(self) -> None:
         self._progress = Progress(
@@ -20,6 +26,8 @@ class ProgressBars:
             BarColumn(),
             TextColumn("{task.fields[figures]}", markup=False),
             TimeRemainingColumn(),
+            console=Console(soft_wrap=True),  # A path that is printed above the bars must stay in one piece.
+            redirect_stderr=sys.stderr is not None and sys.stderr.isatty(),
             auto_refresh=False,
             speed_estimate_period=SPEED_WINDOW_SECONDS,
         )
@@ -44,7 +52,7 @@ class ProgressBars:
         if trainer.name not in self._tasks:
             self._progress.start()
             total = None if trainer.inference else trainer.settings.max_steps
-            label = printable(trainer.name)
+            label = " ".join(printable(trainer.name).split())
             self._tasks[trainer.name] = self._progress.add_task(label, total=total, completed=trainer.step, figures="")
         task, returns = self._tasks[trainer.name], trainer.stats.recent_returns()
         figures = [f"step {trainer.step:,}", f"{self._progress.tasks[task].speed or 0:,.0f}/s"]

@@ -2,13 +2,13 @@
 
 import json
 import logging
-import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
 from samesight.runs.board import Board
-from samesight.runs.progress import ProgressBars
+from samesight.runs.progress import ProgressBars, can_show_bars
 from samesight.runs.stats import GROUP_REWARD, summary_line
 from samesight.runs.timing import Timing
 from samesight.runs.trainer import Trainer
@@ -21,8 +21,9 @@ StatsCallback = Callable[[str, int, dict[str, float]], object]
 class Reporting:
     def __init__(self, timing: Timing, on_stats: StatsCallback | None) -> None:
         self._timing, self._on_stats, self._began = timing, on_stats, time.monotonic()
-        self._bars = ProgressBars() if sys.stdout is not None and sys.stdout.isatty() else None
+        self._bars = ProgressBars() if can_show_bars() else None
         self._boards: dict[str, Board] = {}
+        self._unopened: dict[str, Callable[[], Board]] = {}
         self._summarised: dict[str, int] = {}
         self._told_of_groups: set[str] = set()
 
@@ -31,14 +32,18 @@ class Reporting:
         settings = trainer.settings.model_dump(mode="json", exclude_none=True)
         log.debug("Settings of %s: %s", trainer.name, json.dumps(settings))
         if not trainer.inference:
-            self._boards[trainer.name] = Board(folder, trainer.step, json.dumps(settings, indent=2))
+            self._unopened[trainer.name] = partial(Board, folder, trainer.step, json.dumps(settings, indent=2))
 
     def report(self, trainers: Iterable[Trainer], lessons: Mapping[str, int]) -> None:
         for trainer in trainers:
+            if trainer.name in self._unopened and trainer.step > trainer.first_step:  # A failed start leaves no file.
+                self._boards[trainer.name] = self._unopened.pop(trainer.name)()
             step = trainer.step - trainer.step % trainer.settings.summary_freq
             if step > self._summarised[trainer.name]:
                 self._summarised[trainer.name] = step
                 self._summarise(trainer, step, lessons)
+            elif trainer.finished:
+                trainer.stats.summarise(trainer.name, step)  # It plays on beside the others, with no summary to come.
         if self._bars is not None:
             self._bars.show(trainers)
 

@@ -1,6 +1,7 @@
 """One behavior's checkpoints on disk: which there are, which to resume from, and which may go."""
 
 import logging
+import math
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +20,11 @@ class Shelf:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.entries: dict[Path, Facts] = {}
-        """The numbered checkpoints whose headers can be read, oldest first."""
-        for path in self._numbered():
-            with suppress(CheckpointError):
-                self.entries[path] = read_facts(path)
+        """The numbered checkpoints whose headers can be read, oldest first. A copy under another name is the user's."""
+        for path, step in self._numbered().items():
+            if path == self.path_for(step):
+                with suppress(CheckpointError):
+                    self.entries[path] = read_facts(path)
 
     def path_for(self, step: int) -> Path:
         return self.folder / f"{self.folder.name}-{step}{SUFFIX}"
@@ -33,12 +35,12 @@ class Shelf:
         return self.folder / RECOVERY
 
     def newest(self, set_aside: bool = False) -> Checkpoint | None:
-        """Return the newest whole checkpoint. `set_aside` renames damaged ones, so that none is taken for whole."""
-        candidates = self._numbered()
-        if self.recovery.exists():
-            candidates.insert(len(candidates) - self._recovery_is_stale(), self.recovery)
+        """Return the newest whole checkpoint.
+
+        `set_aside` readies the folder for a resume: damaged checkpoints are renamed, and a recovery file is numbered.
+        """
         damaged: list[Path] = []
-        for path in reversed(candidates):
+        for path in self._newest_first():
             try:
                 checkpoint = read_checkpoint(path)
             except DamagedCheckpointError as error:
@@ -51,6 +53,8 @@ class Shelf:
                 self.entries.pop(each, None)
                 with suppress(OSError):
                     rename(each, each.with_name(f"{each.name}.damaged"))
+            if set_aside and path == self.recovery:
+                self._number(checkpoint)
             return checkpoint
         if damaged:
             raise CheckpointError(
@@ -77,13 +81,22 @@ class Shelf:
             del self.entries[path]
         return [self.recovery, *surplus, *(path.with_suffix(".onnx") for path in surplus)]
 
-    def _numbered(self) -> list[Path]:
+    def _numbered(self) -> dict[Path, int]:
         pattern = re.compile(rf".*-(\d+){re.escape(SUFFIX)}")
         found = [pattern.fullmatch(path.name) for path in self.folder.glob(f"*{SUFFIX}")]
-        return [self.folder / match[0] for match in sorted(filter(None, found), key=lambda match: int(match[1]))]
+        return {self.folder / name: step for step, name in sorted((int(each[1]), each[0]) for each in found if each)}
 
-    def _recovery_is_stale(self) -> bool:
-        """A kill can come between writing a numbered checkpoint and removing the recovery file."""
-        with suppress(CheckpointError):
-            return any(facts.step >= read_facts(self.recovery).step for facts in list(self.entries.values())[-1:])
-        return False
+    def _newest_first(self) -> list[Path]:
+        """The recovery file can be the older: a kill can come between a numbered checkpoint and its removal."""
+        steps: dict[Path, float] = {**self._numbered()}
+        if self.recovery.exists():
+            steps[self.recovery] = math.inf
+            with suppress(CheckpointError):
+                steps[self.recovery] = read_facts(self.recovery).step
+        return sorted(steps, key=steps.__getitem__, reverse=True)
+
+    def _number(self, recovery: Checkpoint) -> None:
+        path = self.path_for(recovery.facts.step)
+        with suppress(OSError):
+            rename(recovery.path, path)
+            recovery.path, self.entries[path] = path, recovery.facts

@@ -31,6 +31,7 @@ class Stats:
         self._episodes: list[Episodes] = []
         self._values: defaultdict[str, list[float]] = defaultdict(list)
         self._aggregations: dict[str, Aggregation] = {}
+        self._per_step: set[str] = set()
         self._recent = np.zeros((0, 2))
         self._length = math.nan
 
@@ -42,9 +43,15 @@ class Stats:
     def add_figures(self, figures: Mapping[str, float]) -> None:
         for tag, value in figures.items():
             self.add(tag, value)
+            if tag.endswith(PER_STEP):
+                self._per_step.add(tag)
 
     def add_episodes(self, episodes: Episodes) -> None:
         self._episodes.append(episodes)
+
+    def recall_returns(self, own: float, group: float, episodes: int) -> None:
+        """Go on from a checkpoint's means, so that the next checkpoint is ranked on as many episodes."""
+        self._recent = np.tile([own, group], (min(episodes, RECENT_EPISODES), 1))
 
     def recent_returns(self) -> NDArray[np.float64]:
         """Return the own and the group return of the newest episodes, a row each."""
@@ -69,7 +76,7 @@ class Stats:
             scalars[tag] = total if aggregation in (Aggregation.MOST_RECENT, Aggregation.SUM) else total / len(values)
             if aggregation is Aggregation.HISTOGRAM:
                 histograms[tag] = np.array(values)
-            if tag.endswith(PER_STEP) and math.isfinite(per_episode := scalars.pop(tag) * self._length):
+            if tag in self._per_step and math.isfinite(per_episode := scalars.pop(tag) * self._length):
                 scalars[tag.removesuffix(PER_STEP)] = per_episode
         self._episodes.clear()
         self._values.clear()
