@@ -23,6 +23,7 @@ class Cluster:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         if options.ray_address == "local":
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On every system, this makes Ray use loopback.
+            os.environ.setdefault("RAY_worker_niceness", "0")  # Or players get only what the learner leaves over.
         else:
             os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "3")  # Or a wrong port takes minutes to report.
         try:
