@@ -74,7 +74,7 @@ FLAGS = {
     "trained_with": TrainFlag(
         "checkpoint_settings.trained_with",
         "PACKAGE_VERSION",
-        "the Unity package that an imported mlagents run was trained with",
+        "the Unity package that an imported mlagents run was trained with; add ,png or ,floats if asked",
     ),
     "load": TrainFlag("checkpoint_settings.load_model", "", ""),
     "train": TrainFlag("checkpoint_settings.train_model", "", ""),

@@ -61,7 +61,8 @@ def restore(learner: Learner, checkpoint: Checkpoint, resumed: bool) -> None:
         if isinstance(module, Intake):
             module.scrambled = list(checkpoint.facts.scrambled)
     if fresh:
-        log.info("Not restored, and starting afresh: %s.", ", ".join(sorted(map(_in_words, fresh))))
+        parts = ", ".join(sorted(map(_in_words, fresh)))
+        log.info("%s: not restored, and starting afresh: %s.", checkpoint.facts.behavior, parts)
 
 
 def model_of(checkpoint: Checkpoint) -> bytes:

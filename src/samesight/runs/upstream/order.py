@@ -49,6 +49,9 @@ class TrainedWith:
                 )
         return cls(package, formats)
 
+    def format_of(self, index: int) -> Format | None:
+        return self.formats.get(f"obs_{index}") or self.formats.get("")
+
     @property
     def scrambles(self) -> bool | None:
         version = parse_version(self.package)
@@ -74,7 +77,7 @@ class _Inquiry:
         self._check_claim(images, at_risk)
         for index in images:
             self._rescale_if_grid(index)
-        if self.game and any(self._rests_on_doubt(index) for index in at_risk):
+        if self.game and any(today and not today.confirmed for today in map(self._comparable, at_risk)):
             self.game.watch(model_of(self.checkpoint))
         answers = {index: answer for index in at_risk if (answer := self._by_history(index))}
         if unknown := [index for index in at_risk if index not in answers]:
@@ -105,18 +108,21 @@ class _Inquiry:
 
     def _by_history(self, index: int) -> tuple[bool, str] | None:
         """Return whether the sensor was scrambled, and why that is known."""
-        package, sent_as, today = self.told.package, self._format(index), self._today(index)
+        package, sent_as = self.told.package, self._format(index)
         if self.records.before_scrambling:
             return False, f"mlagents {self.records.mlagents_version} is older than the packages that scramble"
         if sent_as == "png":
             return False, "they were sent as PNG"
-        if today and self._is_same_sender(today):  # It may be patched, or the sensor may write in an order of its own.
-            scrambles, reason = today.order == "hwc", f"the game still has package {package}, and {today.reason}"
-        else:
-            scrambles = self.told.scrambles is not False
-            reason = f"package {package} sends floats in {'another' if scrambles else 'the'} order"
-            reason += " than it declares" if scrambles else " that it declares"
-        return (scrambles, reason) if package and (sent_as or not scrambles) else None
+        if not package or self._is_disputed(index):
+            return None
+        if not self.told.scrambles:
+            return False, f"package {package} sends floats in the order that it declares"
+        return (True, f"package {package} sends floats in another order than it declares") if sent_as else None
+
+    def _is_disputed(self, index: int) -> bool:
+        """The game has that package and sends the other order. It may have been patched before training, or after."""
+        today = self._comparable(index)
+        return today is not None and (today.order == "hwc") != self.told.scrambles
 
     def _by_trial(self, unknown: Sequence[int]) -> dict[int, tuple[bool, str]]:
         if self.game is None:
@@ -136,10 +142,14 @@ class _Inquiry:
     def _cannot_tell(self, unknown: Sequence[int], evidence: str, other_way: str) -> CheckpointError:
         version = self.told.package or "VERSION"
         cure = f"--trained-with {version}"
-        if not all(map(self._format, unknown)):
+        if any(map(self._is_disputed, unknown)):
+            cure = (
+                "--trained-with 3.0.0,floats if the game sent channels-last in training, or 4.0.1,floats if it did not"
+            )
+        elif not all(map(self._format, unknown)):
             cure += f",floats if the sensor's Compression was None in training, or {version},png if it was PNG"
         if not self.told.package:
-            cure += ", with the version of the Unity package that it was trained with"
+            cure += " (VERSION is that of the Unity package that it was trained with)"
         return CheckpointError(
             f"Cannot tell whether {self.checkpoint.path} was trained on true or on scrambled images "
             f"({', '.join(f'obs_{index}' for index in unknown)}). Packages 3.0.0-exp.1 to 4.0.0 scramble uncompressed "
@@ -183,17 +193,15 @@ class _Inquiry:
             return Reading("hwc", "format", answer[1])
         return Reading("hwc" if answer[0] else "chw", "flag", f"--trained-with says that {answer[1]}")
 
-    def _rests_on_doubt(self, index: int) -> bool:
-        today = self._today(index)
-        return bool(today and self._is_same_sender(today) and not today.confirmed and self._by_history(index))
-
-    def _is_same_sender(self, today: Reading) -> bool:
-        version = parse_version(self.told.package)
-        same = self.game is not None and version == parse_version(self.game.pool.package_version)
-        return same and not today.png and (version or ()) >= FIRST_SCRAMBLING_PACKAGE
+    def _comparable(self, index: int) -> Reading | None:
+        """Return today's reading if it can put the user's word in doubt. Naming the format insists on that word."""
+        today, version = self._today(index), parse_version(self.told.package) or ()
+        if not (self.game and today) or today.png or self.told.format_of(index) or version < FIRST_SCRAMBLING_PACKAGE:
+            return None
+        return today if version == parse_version(self.game.pool.package_version) else None
 
     def _format(self, index: int) -> Format | None:
-        return self.told.formats.get(f"obs_{index}") or self.told.formats.get("") or self.records.image_format
+        return self.told.format_of(index) or self.records.image_format
 
     def _today(self, index: int) -> Reading | None:
         return self.game.pool.readings(self.game.behavior)[index] if self.game else None
