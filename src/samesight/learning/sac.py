@@ -99,8 +99,8 @@ class SAC(Learner):
         """Take back a saved replay buffer, owing no updates for it."""
         self.replay.add(pieces)
         learning_steps = max(self.replay.steps_seen - self.hyper.buffer_init_steps, 0)
-        self._updates = int(learning_steps / self.hyper.steps_per_update) + 1
-        self._signal_updates = int(learning_steps / self.hyper.reward_signal_steps_per_update) + 1
+        self._updates = math.ceil(learning_steps / self.hyper.steps_per_update) or 1
+        self._signal_updates = math.ceil(learning_steps / self.hyper.reward_signal_steps_per_update) or 1
 
     def _admit(self, trajectories: Segments) -> None:
         pieces = trajectories.cut(self.piece)

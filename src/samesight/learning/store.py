@@ -80,6 +80,7 @@ class Store:
         """Fill an empty store."""
         for index, column in enumerate(self.columns):
             column.values = np.zeros(column.values.shape, arrays[f"observations.{index}"].dtype)
+        self.mates = np.zeros((len(self.next), arrays["mates"].shape[1]), np.int64)
         self._allocate(len(arrays["next"]))
         for name, values in self.arrays().items():
             values[:] = arrays[name]
