@@ -10,6 +10,7 @@ from samesight.envs.pool import Pool
 from samesight.errors import InputError
 from samesight.model.interface import sensor_inputs
 from samesight.model.mends import expects_barracuda
+from samesight.observations.order import parse_version
 from samesight.playback.on_player import open_player
 from samesight.runs.checkpoint import Checkpoint
 from samesight.runs.files import write_whole
@@ -42,10 +43,14 @@ def export(
     """`source` is a run's folder, a behavior's folder or a checkpoint. Return the checkpoint that was used."""
     if output.suffix.lower() != ".onnx":
         raise InputError(f"Unity imports a model only if its name ends in .onnx, which {output} does not.")
+    if package_version and parse_version(package_version) is None:
+        raise InputError(f"--for-package is '{package_version}'. Give a version of com.unity.ml-agents, such as 3.0.0.")
     told, found = TrainedWith.parse(trained_with), open_checkpoint(source, behavior)
     _refuse_to_replace_original(output, found.path)
     if isinstance(found, Checkpoint):
         checkpoint = found
+        if behavior not in (None, found.facts.behavior):
+            raise InputError(f"{source} holds the behavior '{found.facts.behavior}', not '{behavior}'.")
         if trained_with or env:
             log.info("%s records how it read its images, so --trained-with and --env are not needed.", found.path)
     elif env is None:

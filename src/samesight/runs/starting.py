@@ -61,8 +61,10 @@ class Starts:
                 f"{self._other_run} has no checkpoint of the behavior '{behavior}': there is none in "
                 f"{self._other_run / file_name(behavior)}. Give the behavior its earlier name, or an init_path."
             )
-        if settings.resume or settings.inference:
+        if settings.resume:
             log.warning("%s has no checkpoint of '%s', so it starts with random weights.", self._folder.path, behavior)
+        elif settings.inference:
+            log.warning("'%s' starts with random weights. Add --resume or --initialize-from to load a run's.", behavior)
         return None
 
     def _follow_init_path(self, behavior: str) -> None:
