@@ -20,7 +20,8 @@ class GameChannels:
         self._settings = engine.model_dump(exclude={"no_graphics", "no_graphics_monitor"})
         self._engine, self._parameters = EngineConfigurationChannel(), EnvironmentParametersChannel()
         self._stats = StatsSideChannel()
-        self._manager = SideChannelManager([self._engine, self._parameters, self._stats])
+        self._outgoing = SideChannelManager([self._engine, self._parameters])
+        self._incoming = SideChannelManager([self._stats])  # Anything else from the game is worth only a warning.
 
     def announcement(self, lessons: Mapping[str, Lesson]) -> bytes:
         """Return all that a player must know before an episode."""
@@ -36,11 +37,11 @@ class GameChannels:
                     channel.set_multirangeuniform_sampler_parameters(name, sampler.intervals, sampler.seed)
                 case _:
                     channel.set_float_parameter(name, sampler.value)
-        return bytes(self._manager.generate_side_channel_messages())
+        return bytes(self._outgoing.generate_side_channel_messages())
 
     def receive(self, report: Report, behaviors: Iterable[Stats]) -> None:
         """File the game's statistics under every behavior. A most recent value is the first player's."""
-        self._manager.process_side_channel_message(report.side_channel)
+        self._incoming.process_side_channel_message(report.side_channel)
         received = self._stats.get_and_reset_stats()
         for stats in behaviors:
             for tag, values in received.items():

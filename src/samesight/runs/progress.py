@@ -7,10 +7,12 @@ from contextlib import suppress
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+from rich.table import Column
 
 from samesight.runs.trainer import Trainer
 from samesight.text import printable
 
+NAME_WIDTH = 20
 REFRESH_SECONDS = 0.25
 SPEED_WINDOW_SECONDS = 300  # Long enough to span several updates, during which no step is made.
 
@@ -22,10 +24,10 @@ def can_show_bars() -> bool:
 class ProgressBars:
     def __init__(self) -> None:
         self._progress = Progress(
-            TextColumn("{task.description}", markup=False),
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=NAME_WIDTH)),
             BarColumn(),
             TextColumn("{task.fields[figures]}", markup=False),
-            TimeRemainingColumn(),
+            TimeRemainingColumn(table_column=Column(no_wrap=True, min_width=len("0:00:00"))),
             console=Console(soft_wrap=True),  # A path that is printed above the bars must stay in one piece.
             redirect_stderr=sys.stderr is not None and sys.stderr.isatty(),
             auto_refresh=False,

@@ -124,7 +124,7 @@ def _pool_options(options: RunOptions, logs: Path) -> PoolOptions:
         env=env.env_path,
         env_args=env.env_args or (),
         base_port=env.base_port if env.env_path else env.editor_port,
-        recycle_minutes=(env.recycle_after or 0) / 60,
+        recycle_after=env.recycle_after,
         no_graphics=engine.no_graphics,
         no_graphics_monitor=engine.no_graphics_monitor,
         log_folder=logs,

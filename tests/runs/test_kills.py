@@ -1,0 +1,143 @@
+"""A hard kill at any moment leaves a run that resumes, with everything in step."""
+
+import os
+import random
+import sys
+import time
+from functools import partial
+from itertools import count
+
+import psutil
+import pytest
+import torch
+
+from samesight.model.runner import OnnxPolicy
+from samesight.runs import keeper
+from tests.envs.driving import eventually, is_alive
+from tests.runs import toy
+from tests.runs.children import trainer
+from tests.support import PLAYER, free_port
+
+pytestmark = pytest.mark.usefixtures("here")
+
+MAX_STEPS, LESSON_STEPS, LESSONS = 1_000_000, 150, 50
+TEAMS = ["--teams", "2"]
+OPTIONS = toy.config(
+    max_steps=MAX_STEPS,
+    checkpoint_interval=64,
+    keep_checkpoints=2,
+    self_play={"save_steps": 40, "team_change": 150, "swap_steps": 30, "window": 3},
+    parameters=toy.lessons(*((n + 1) * LESSON_STEPS / MAX_STEPS for n in range(LESSONS))),
+)
+
+
+def die_in_a_save(operation):
+    """Be killed just before the save's nth opening, renaming or removal of a file."""
+    operations, save = count(), keeper.Keeper.save
+
+    def audit(event, arguments):
+        touches_run = event in ("open", "os.rename", "os.remove") and "results" in str(arguments[0])
+        if touches_run and saving and next(operations) == operation:
+            psutil.Process().kill()
+
+    def watched_save(self):
+        saving.append(True)
+        save(self)
+        saving.clear()
+
+    saving, keeper.Keeper.save = [], watched_save
+    sys.addaudithook(audit)
+
+
+def kill_once(chance, in_a_save):
+    prepare = partial(die_in_a_save, chance.randrange(60)) if in_a_save else None
+    with trainer(OPTIONS, "--resume", "--env-args", *TEAMS, prepare=prepare) as child:
+        if not in_a_save:
+            child.wait_for("Toy: PPO")
+            time.sleep(chance.uniform(0, 0.2))
+            child.process.kill()
+        assert child.exit_status() not in (0, 1, 2, None), child.output
+        assert "WARNING" not in child.output
+
+
+def resume_and_compare(before):
+    """Resume for one step of the game, which changes no weight, and compare what is saved then."""
+    facts, seen = before.facts, {}
+
+    def look(academy):
+        academy.on_reset(lambda: seen.update(level=academy.parameters.get("level", -1), status=toy.status()))
+
+    result = toy.train(OPTIONS, look, toy.at(0, toy.ctrl_c), resume=True, env_args=TEAMS)
+
+    lesson, after = facts.shared.lessons["level"], toy.newest()
+    assert result.steps == {"Toy": facts.step}
+    assert lesson == min((facts.step - 1) // LESSON_STEPS, LESSONS)
+    assert seen["level"] == 10 + lesson
+    for status in (seen["status"], toy.status()):
+        assert status["level"]["lesson_num"] == lesson
+        assert status["Toy"]["elo"] == facts.league["elo"]
+        assert status["Toy"]["checkpoints"][-1]["steps"] == facts.step
+    assert after.facts.shared.learning_team == facts.shared.learning_team
+    assert after.facts.league["ratings"] == facts.league["ratings"]
+    for name, value in before.tensors.items():
+        assert name.startswith(("samples.", "league.opponent.")) or torch.equal(value, after.tensors[name]), name
+    assert toy.status()["Toy"]["final_checkpoint"]["steps"] == facts.step
+    assert OnnxPolicy(result.models["Toy"]).memory_size == 0
+    assert not [path for path in toy.contents() if path.suffix == ".unfinished" or path.name.startswith(".tmp")]
+
+
+@pytest.mark.parametrize("kills", [4, pytest.param(50, marks=pytest.mark.slow)])
+def test_every_hard_kill_is_followed_by_a_resume_in_step(kills, caplog):
+    chance, steps = random.Random(kills), []
+    toy.train(OPTIONS, toy.at(20, toy.ctrl_c), env_args=TEAMS)
+    for kill in range(kills):
+        kill_once(chance, kill % 2 == 0)
+        before = toy.newest()
+        steps.append(before.facts.step)
+        resume_and_compare(before)
+
+    assert steps == sorted(steps)
+    assert steps[-1] > steps[0]
+    assert before.facts.league["elo"] != 1200
+    assert not [record.message for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_a_kill_before_the_first_checkpoint_can_be_resumed(caplog):
+    with trainer(toy.config(checkpoint_interval=64), prepare=partial(die_in_a_save, 1)) as child:
+        assert child.exit_status() != 0
+
+    assert toy.train(resume=True).steps == {"Toy": 256}
+    assert "starts with random weights" in caplog.text
+
+
+def save_by_the_clock_then_die():
+    keeper.RECOVERY_SECONDS = 0
+    toy.SCRIPTS.append(toy.at(70, lambda _: os._exit(9)))
+
+
+def test_a_run_with_rare_checkpoints_resumes_from_the_one_written_by_the_clock():
+    options = OPTIONS | {"default_settings": OPTIONS["default_settings"] | {"checkpoint_interval": MAX_STEPS}}
+    with trainer(options, "--env-args", *TEAMS, prepare=save_by_the_clock_then_die) as child:
+        assert child.exit_status() == 9
+
+    before = toy.newest()
+    assert (before.path.name, toy.steps_on_disk()) == ("recovery.safetensors", [])
+    assert before.facts.shared.lessons["level"] > 0
+    resume_and_compare(before)
+    assert not before.path.exists()
+
+
+def test_no_player_port_or_lock_outlives_a_killed_trainer():
+    port = free_port()
+    flags = ["--base-port", port, "--env-args", "--game", "ball"]
+    with trainer(toy.config(max_steps=MAX_STEPS, checkpoint_interval=500), *flags, env=PLAYER) as child:
+        child.wait_for("Exported")
+        family = child.family()
+        assert family
+    eventually(lambda: not any(map(is_alive, family)))
+
+    step = toy.newest("Ball").facts.step
+    with trainer(toy.config(max_steps=step + 100), "--resume", *flags, env=PLAYER) as child:
+        assert child.exit_status() == 0
+        assert f"resuming from step {step}" in child.output
+        assert "busy" not in child.output
