@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from samesight.config.behavior import HYPERPARAMETERS
 from samesight.config.places import Block, key_in, locate, message, problem
-from samesight.config.schema import RunOptions, SACSettings
+from samesight.config.schema import RunOptions
 from samesight.config.section import KeyProblem
 from samesight.errors import ConfigError
 
@@ -69,9 +69,16 @@ def doubts(options: RunOptions, tree: Block) -> list[str]:
     defaults = options.default_settings
     for path, settings in [(("default_settings",), defaults), *listed]:
         if settings and (sizes := settings.hyperparameters).buffer_size < sizes.batch_size:
-            effect = "The buffer cannot hold one batch" if isinstance(sizes, SACSettings) else "Batches will be smaller"
-            cause = f"{sizes.buffer_size} is below batch_size, {sizes.batch_size}. {effect}; raise buffer_size."
+            cause = f"{sizes.buffer_size} is below batch_size, {sizes.batch_size}. The buffer is made large enough for a batch."
             notes.append(message(locate(tree, (*path, "hyperparameters", "buffer_size")), cause))
+        for name, signal in settings.reward_signals.items() if settings else ():
+            place = (*path, "reward_signals", name)
+            if name != "extrinsic" and signal.network_settings.memory:
+                cause = "reward signals have no memory, so this is ignored."
+                notes.append(message(locate(tree, (*place, "network_settings", "memory")), cause))
+            if name != "extrinsic" and settings and settings.trainer_type == "poca":
+                cause = "POCA is made for the extrinsic signal. Others work, but reward each agent alone."
+                notes.append(message(locate(tree, place), cause))
         if settings and defaults and (lacking := defaults.reward_signals.keys() - settings.reward_signals.keys()):
             cause = (
                 f"today's format would add {', '.join(sorted(lacking))} from default_settings to these signals. "

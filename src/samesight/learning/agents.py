@@ -30,7 +30,7 @@ class Crowd(NamedTuple):
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Crowd":
         if len(parts) == 1:
-            steps, players = parts[0].steps, np.full(len(parts[0].steps), parts[0].player)
+            steps, players = parts[0].steps, np.full(len(parts[0].steps), parts[0].player, np.int64)
         else:
             steps, players = _merge(parts)
         return cls(steps, players, players << PLAYER_SHIFT | steps.agent_id.view(np.uint32))
@@ -60,7 +60,7 @@ def _merge(parts: Sequence[Part]) -> tuple[Steps, Ints]:
         interrupted=np.concatenate([steps.interrupted for steps in batches]),
         forbidden=forbidden,
     )
-    return merged, join([np.full(len(part.steps), part.player) for part in parts])
+    return merged, join([np.full(len(part.steps), part.player, np.int64) for part in parts])
 
 
 class AgentTable:

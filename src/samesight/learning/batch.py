@@ -14,22 +14,26 @@ from torch.nn import functional
 from samesight.learning.segments import Segments
 from samesight.learning.store import NO_ROW, TERMINATED, Store
 from samesight.networks import attention
+from samesight.networks.actor import Actor
 from samesight.networks.layers import concat
 from samesight.networks.memory import Sequences
-from samesight.specs import BehaviorSpec, Ints
+from samesight.specs import Ints
 
 # Working on this many input values at a time keeps a CPU in its cache and off fresh pages, and bounds memory.
 CHUNK_VALUES = {"cpu": 1 << 22}
 CHUNK_VALUES_ON_GPU = 1 << 27
+GOAL_MATRIX_DISCOUNT = 8  # Every chunk passes over all of the hypernetwork, so chunks must not get too small.
 LEAST_VALUES_PER_ROW = 1024  # A row's hidden layers take room too.
 
 
-def chunk_rows(spec: BehaviorSpec, device: torch.device) -> int:
+def chunk_rows(actor: Actor, device: torch.device) -> int:
     """How many rows go through a network at once. Gradients are summed over chunks, so it changes no result."""
     values = sum(
         sensor.shape[0] * attention.WIDTH * 4 if sensor.is_buffer else math.prod(sensor.shape)
-        for sensor in spec.observation_specs
+        for sensor in actor.spec.observation_specs
     )
+    if actor.body.goal_layer is not None:
+        values += len(actor.body.goal_layer.generator.bias) // GOAL_MATRIX_DISCOUNT
     return max(CHUNK_VALUES.get(device.type, CHUNK_VALUES_ON_GPU) // max(values, LEAST_VALUES_PER_ROW), 1)
 
 

@@ -1,5 +1,6 @@
 """What PPO, POCA and SAC share: the actor, the store, reward signals, cloning, and taking a gradient step."""
 
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -38,6 +39,8 @@ class Setup:
     """By `demo_path`."""
     halt: threading.Event = field(default_factory=threading.Event)
     """Once set, an update ends after the gradient step in hand."""
+    most_rows: int = sys.maxsize
+    """How much of the store to reserve at the start. It grows if it must."""
 
 
 class Learner(nn.Module):
@@ -58,13 +61,13 @@ class Learner(nn.Module):
         self.batch_pieces = max(self.settings.hyperparameters.batch_size // self.piece, 1)
         memories = dict.fromkeys(["actor", *critic_memories], self.actor.memory_size) if network.memory else None
         # Room for final observations and open trajectories. Rows that stay unused take no memory.
-        self.store = Store(setup.spec, rows_kept(self.settings) * 3 // 2 + 1024, memories)
+        self.store = Store(setup.spec, min(rows_kept(self.settings) * 3 // 2 + 1024, setup.most_rows), memories)
         self.by_name = {name: self._signal(name) for name in sorted(self.settings.reward_signals)}
         self.signals = nn.ModuleDict(self.by_name)
         self.learned = {name: each for name, each in self.by_name.items() if isinstance(each, LearnedSignal)}
         self.gammas = np.array([signal.gamma for signal in self.by_name.values()], np.float32)
         self.ignores_ends = np.array([signal.ignores_ends for signal in self.by_name.values()])
-        self.rows_at_once = chunk_rows(setup.spec, self.device)
+        self.rows_at_once = chunk_rows(self.actor, self.device)
         self._figures: defaultdict[str, list[Tensor]] = defaultdict(list)
 
     def update(self, trajectories: Segments, step: int) -> None:
@@ -92,7 +95,9 @@ class Learner(nn.Module):
         """Return the mean of each figure noted since the last call."""
         figures, self._figures = self._figures, defaultdict(list)
         stacks = {tag: torch.stack(values) for tag, values in figures.items()}
-        return {tag: (values.abs() if tag == POLICY_LOSS else values).mean().item() for tag, values in stacks.items()}
+        if POLICY_LOSS in stacks and not self.actor.squashed:
+            stacks[POLICY_LOSS] = stacks[POLICY_LOSS].abs()  # As ML-Agents logs it for PPO and POCA.
+        return {tag: values.mean().item() for tag, values in stacks.items()}
 
     def _start(self) -> None:
         self.to(self.device)

@@ -39,7 +39,7 @@ class EntropyCoefficients(nn.Module):
 
 
 class SAC(Learner):
-    quota, patience = 0, THREADED_BACKLOG
+    patience = THREADED_BACKLOG
     shares: Tensor
     discounts: Tensor
     stops_at_end: Tensor
@@ -70,9 +70,12 @@ class SAC(Learner):
         self.replay = Replay(max(self.hyper.buffer_size, 2 * self.hyper.batch_size), self.piece)
         self._updates = self._signal_updates = 1
         self._overflowed = False
+        # Nothing is taken in before there is enough to learn from, so the images' order can still change until then.
+        self.quota = min(max(self.hyper.buffer_init_steps, self.hyper.batch_size), self.hyper.buffer_size)
 
     def update(self, trajectories: Segments, step: int) -> None:
         self._admit(trajectories)
+        self.quota = 0
         hyper, learning_steps = self.hyper, self.replay.steps_seen - self.hyper.buffer_init_steps
         if self.replay.pieces < self.batch_pieces or learning_steps <= 0:
             return
@@ -98,6 +101,7 @@ class SAC(Learner):
     def refill(self, pieces: Segments) -> None:
         """Take back a saved replay buffer, owing no updates for it."""
         self.replay.add(pieces)
+        self.quota = 0
         learning_steps = max(self.replay.steps_seen - self.hyper.buffer_init_steps, 0)
         self._updates = math.ceil(learning_steps / self.hyper.steps_per_update) or 1
         self._signal_updates = math.ceil(learning_steps / self.hyper.reward_signal_steps_per_update) or 1

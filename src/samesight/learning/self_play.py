@@ -87,6 +87,9 @@ class League:
         self._last_save, self.last_team_change = facts["last_save"], facts["last_team_change"]
         self._opponent_steps = facts["opponent_steps"]
         self._snapshots = [weights(index) for index in range(len(self._ratings))]
+        if (surplus := len(self._ratings) - self._settings.window) > 0:
+            del self._snapshots[:surplus], self._ratings[:surplus]
+            self._playing = max(self._playing - surplus, LATEST)
         # A window that has grown since is filled up before the ring turns again.
         self._saved = facts["saved"] if len(self._ratings) >= self._settings.window else len(self._ratings)
         self.opponent.load_state_dict(weights("opponent"))

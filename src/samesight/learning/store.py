@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
+from samesight.errors import TrainingError
 from samesight.learning.columns import Column, ImageColumn
 from samesight.specs import BehaviorSpec, Ints, Observations
 
@@ -101,6 +103,12 @@ class Store:
             grown[: self.used] = values[: self.used]
             return grown
 
+        largest = max(values.nbytes for values in self.arrays().values())
+        if largest * 3 // 2 > psutil.virtual_memory().available:
+            raise TrainingError(
+                f"The buffer holds {self.used:,} steps and has no memory to grow in. Lower buffer_size, or "
+                "time_horizon: each agent keeps up to that many steps beside the buffer."
+            )
         with self.resizing:
             for name in _PLAIN:
                 setattr(self, name, larger(getattr(self, name)))

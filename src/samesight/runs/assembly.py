@@ -77,8 +77,7 @@ class Assembly:
         options, pool, env = self._options, self._pool, self._options.env_settings
         settings = options.settings_for(name, in_game=[split_team(each)[0] for each in pool.specs])
         agents, inference = max(first.deciding, 1), options.checkpoint_settings.inference
-        if not inference:
-            check_buffer_fits(name, spec, settings, first, agents * env.num_envs)
+        most_rows = agents if inference else check_buffer_fits(name, spec, settings, first, agents * env.num_envs)
         device, reason = (self._device, "as asked") if self._device else faster_device(spec, settings, agents)
         log.info("%s: %s on %s (%s).", name, settings.trainer_type.upper(), device, reason)
         demonstrations = {
@@ -87,7 +86,8 @@ class Assembly:
         }
         random = np.random.default_rng([env.seed, zlib.crc32(name.encode())])
         torch.manual_seed(int(random.integers(1 << 62)))
-        learner = LEARNERS[settings.trainer_type](Setup(spec, settings, device, random, demonstrations, self._halt))
+        setup = Setup(spec, settings, device, random, demonstrations, self._halt, most_rows)
+        learner = LEARNERS[settings.trainer_type](setup)
         _warn_of_heavy_goals(name, learner)
         start = self._starts.take(name)
         checkpoint = start and self._restore(learner, start, game)
@@ -136,7 +136,9 @@ class Assembly:
         log.info("%s: resuming from step %d of %s.", trainer.name, facts.step, checkpoint.path)
         trainer.first_step = trainer.step = facts.step
         if trainer.league is not None and facts.league is not None:
-            trainer.league.restore(facts.league, checkpoint.under(LEAGUE))
+            trainer.league.elo = facts.league["elo"]
+            if not trainer.inference:  # Whoever watches wants to see the newest policy on every team.
+                trainer.league.restore(facts.league, checkpoint.under(LEAGUE))
         if isinstance(trainer.learner, SAC) and trainer.learning:
             load_replay(trainer.learner, checkpoint.path.parent)
         if trainer.finished:

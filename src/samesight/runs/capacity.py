@@ -19,8 +19,8 @@ BOOKKEEPING_BYTES = 64
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def check_buffer_fits(behavior: str, spec: BehaviorSpec, settings: TrainerSettings, first: Steps, agents: int) -> None:
-    """Images are counted as tightly as the first ones could be packed."""
+def check_buffer_fits(behavior: str, spec: BehaviorSpec, settings: TrainerSettings, first: Steps, agents: int) -> int:
+    """Return how many rows fit in memory. Images are counted as tightly as the first ones could be packed."""
     sizes = [
         math.prod(sensor.shape) * (pack(values).itemsize if sensor.is_image else 4)
         for sensor, values in zip(spec.observation_specs, first.observations, strict=True)
@@ -38,7 +38,13 @@ def check_buffer_fits(behavior: str, spec: BehaviorSpec, settings: TrainerSettin
             f"free. Lower buffer_size from {buffer_size} to at most {fitting}, or make sensor "
             f"'{largest.name}' {largest.shape} smaller."
         )
-    log.info("%s: the buffer will take about %s of memory.", behavior, _amount(needed))
+    # Until a trajectory closes, its steps lie beside the buffer. Short episodes close it early.
+    open_trajectories = min(agents * settings.time_horizon, settings.max_steps) * (row + BOOKKEEPING_BYTES)
+    more = f", and up to {_amount(open_trajectories)} more if episodes last time_horizon steps"
+    level = logging.WARNING if needed + open_trajectories > available else logging.INFO
+    shown = more if open_trajectories > needed / 2 or level == logging.WARNING else ""
+    log.log(level, "%s: the buffer will take about %s of memory%s.", behavior, _amount(needed), shown)
+    return available // (row + BOOKKEEPING_BYTES)
 
 
 def _available_bytes() -> int:

@@ -58,8 +58,11 @@ def faster_device(spec: BehaviorSpec, settings: TrainerSettings, agents: int) ->
     if not torch.cuda.is_available() and not torch.backends.mps.is_available():
         return cpu, "torch finds no GPU"
     gpu = torch.device("cuda" if torch.cuda.is_available() else "mps", 0)
-    with torch.random.fork_rng(devices=[]):
-        costs = {device: _seconds_per_step(spec, settings, agents, device) for device in (cpu, gpu)}
+    try:
+        with torch.random.fork_rng(devices=[]):
+            costs = {device: _seconds_per_step(spec, settings, agents, device) for device in (gpu, cpu)}
+    except (RuntimeError, AssertionError) as error:  # The card is full, or this torch has no code for it.
+        return cpu, f"a trial on {gpu} failed: {str(error).splitlines()[0]}"
     faster, slower = sorted(costs, key=costs.__getitem__)
     return faster, f"a trial of this network ran {costs[slower] / costs[faster]:.1f} times as fast there as on {slower}"
 

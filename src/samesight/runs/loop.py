@@ -77,6 +77,9 @@ class Run:
                 for keeper in self.keepers.values():
                     if keeper.save_if_due():
                         self.timing.lap("saving")
+            for trainer in trainers:
+                trainer.wait_for_update()
+            self.timing.lap("learning")
         finally:
             self.timing.set_decoding(self._pool.decoding_seconds)
             self._reporting.close(trainers)
