@@ -69,7 +69,7 @@ def doubts(options: RunOptions, tree: Block) -> list[str]:
     defaults = options.default_settings
     for path, settings in [(("default_settings",), defaults), *listed]:
         if settings and (sizes := settings.hyperparameters).buffer_size < sizes.batch_size:
-            cause = f"{sizes.buffer_size} is below batch_size, {sizes.batch_size}. The buffer is made large enough for a batch."
+            cause = f"{sizes.buffer_size} is below batch_size, {sizes.batch_size}. It is raised to fit a batch."
             notes.append(message(locate(tree, (*path, "hyperparameters", "buffer_size")), cause))
         for name, signal in settings.reward_signals.items() if settings else ():
             place = (*path, "reward_signals", name)
