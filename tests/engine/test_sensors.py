@@ -130,3 +130,12 @@ def test_names_sort_as_in_dotnet():
 def test_a_misused_sensor_says_what_is_wrong(make, message):
     with pytest.raises(GameError, match=message):
         observe(make())
+
+
+def test_a_sensor_that_returns_its_values_is_told_to_write_them():
+    class Returning(Sensor):
+        def write(self, writer):
+            return np.ones(self.shape)
+
+    with pytest.raises(GameError, match=r"writer\[:\] = values"):
+        observe(Returning("Map", (2, 3, 4)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from samesight import limits
+from samesight.cli.main import main
 from samesight.engine import Academy, BufferSensor, GameError, Group, Sensor
 from samesight.engine.hosted import HostedGame
 from samesight.errors import PlayerError, ProtocolError
@@ -175,3 +176,18 @@ def test_the_game_command_leaves_its_error_in_the_log_too(tmp_path):
     assert result.returncode == 2
     for text in (result.stderr, (tmp_path / "log").read_text(encoding="utf-8")):
         assert "no built-in game 'towers'" in text and "Traceback" not in text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "game:tower -nographics -batchmode --mlagents-port {port} -screen-width 80 -force-opengl --agents 3",
+        "game:tower --env-args --agents 3 -nographics --mlagents-port {port} -logFile - -height 9",
+        "-screen-quality Low -batchmode game:tower --mlagents-port={port} --env-args --agents 3",
+    ],
+)
+def test_the_game_command_takes_a_trainers_flags_in_any_position(line):
+    with scripted_server([handshake_reply(3), reset_reply(), GOODBYE]) as (port, requests):
+        assert main(["game", *line.format(port=port).split()]) == 0
+    infos = pb.UnityMessageProto.FromString(requests[2]).unity_output.rl_output.agentInfos["UniversalBot?team=0"]
+    assert len(infos.value) == 3

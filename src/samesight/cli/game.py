@@ -2,27 +2,45 @@
 
 import argparse
 import logging
+import re
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
 
-from samesight import limits
 from samesight.engine import Academy
 from samesight.engine.academy import GameFactory
-from samesight.engine.hosted import stalled
+from samesight.engine.hosted import step_watched
 from samesight.errors import ConfigError, SamesightError
-from samesight.games.catalog import load_game
+from samesight.games.catalog import is_python_game, load_game
 
 log = logging.getLogger(__name__)
 
+_UNITY_FLAG = re.compile(r"-[A-Za-z][\w-]+")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Unity's other flags, such as -nographics and -screen-width 80, are accepted and ignored."
     parser.add_argument("env", metavar="ENV", help="game:NAME, python:module:factory or gym:ID")
     parser.add_argument(
         "--mlagents-port", type=int, default=5004, metavar="N", help="the trainer's port (default: the Editor's, 5004)"
     )
     parser.add_argument("-logFile", "-logfile", dest="log_file", metavar="FILE", help="write all output to this file")
-    parser.add_argument("-nographics", "-batchmode", action="store_true", help="accepted from trainers, and ignored")
     parser.add_argument("--env-args", nargs=argparse.REMAINDER, default=[], help="the rest is for the game")
+
+
+def parse_words(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """A trainer appends its flags and its own --env-args to a script's words, so each may stand anywhere."""
+    kept, skipping = [], False
+    for word in words:
+        if _UNITY_FLAG.fullmatch(word):
+            skipping = word not in ("-logFile", "-logfile")
+        elif word.startswith("--") or is_python_game(word):
+            skipping = False
+        if not skipping and word != "--env-args":
+            kept.append(word)
+    parser.allow_abbrev = False
+    arguments, for_game = parser.parse_known_args(kept)
+    arguments.env_args = for_game
+    return arguments
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -55,7 +73,5 @@ def _play(factory: GameFactory, port: int) -> None:
             log.info("Connected, with seed %d.", academy.seed)
             factory(academy)
         while academy.running:
-            academy.step()
-            if academy.idle_steps > limits.IDLE_STEPS:
-                raise stalled()
+            step_watched(academy)
     log.info("The game has ended.")

@@ -47,6 +47,15 @@ def run_experiment() -> int:
     return _run("run_experiment", "mlagents-run-experiment", sys.argv[1:], "train from a complete options file")
 
 
+def _parse_words(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    # argparse would still try to match the game's own flags against ours.
+    ours = words.index("--env-args") + 1 if "--env-args" in words else len(words)
+    arguments = parser.parse_args(words[:ours])
+    if words[ours:]:
+        arguments.env_args = words[ours:]
+    return arguments
+
+
 def _run(module: str, program: str, words: list[str], summary: str) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -54,11 +63,7 @@ def _run(module: str, program: str, words: list[str], summary: str) -> int:
     command = import_module(f"samesight.cli.{module}")
     parser = argparse.ArgumentParser(prog=program, description=f"{summary[0].upper()}{summary[1:]}.")
     command.add_arguments(parser)
-    # argparse would still try to match the game's own flags against ours.
-    ours = words.index("--env-args") + 1 if "--env-args" in words else len(words)
-    arguments = parser.parse_args(words[:ours])
-    if words[ours:]:
-        arguments.env_args = words[ours:]
+    arguments = getattr(command, "parse_words", _parse_words)(parser, words)
     debug = bool(getattr(arguments, "debug", False))
     with printing(debug=debug, notes_to_stderr=getattr(arguments, "json", False)):
         try:

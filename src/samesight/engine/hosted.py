@@ -50,10 +50,17 @@ def _next_request(academy: Academy) -> bytes | None:
         if (request := academy._begin_step()) is not None:
             return request
         academy._finish_step()
-    raise stalled()
+    raise _stalled()
 
 
-def stalled() -> GameError:
+def step_watched(academy: Academy) -> None:
+    """Step a game whose loop is ours, which would otherwise spin for ever if no agent asks for a decision."""
+    academy.step()
+    if academy.idle_steps > limits.IDLE_STEPS:
+        raise _stalled()
+
+
+def _stalled() -> GameError:
     return GameError(
         f"No agent asked for a decision in {limits.IDLE_STEPS:,} steps. The game must add an agent "
         "of type 'default' with academy.add, and one with decision_period=0 must call request_decision."

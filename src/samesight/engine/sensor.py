@@ -76,7 +76,9 @@ class Sensor:
 
     def _capture(self) -> Frame:
         values = np.zeros(self.shape, np.float32)
-        self.write(values)
+        returned = self.write(values)  # type: ignore[func-returns-value]
+        if returned is not None and returned is not values and not values.any() and np.ndim(returned):
+            raise GameError(f"Sensor '{self.name}' returned its values. Put them into the writer: writer[:] = values.")
         if not self.png:
             return Frame(self._finite(values))
         if not 0 <= values.min() <= values.max() <= 1:

@@ -11,7 +11,6 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from samesight import limits
 from samesight.errors import ConfigError, GameError
 from samesight.games.arguments import parse_game_arguments
 
@@ -66,7 +65,7 @@ def load_game(env: str, env_args: Sequence[str] = ()) -> GameFactory:
 def record_expert(env: str, path: str | os.PathLike[str], episodes: int, seed: int = 0) -> None:
     """Write a `.demo` file in which the heuristic of the game's first agent plays this many episodes."""
     from samesight.engine import Academy
-    from samesight.engine.hosted import stalled
+    from samesight.engine.hosted import step_watched
 
     with Academy(seed=seed) as academy:
         load_game(env)(academy)
@@ -81,9 +80,7 @@ def record_expert(env: str, path: str | os.PathLike[str], episodes: int, seed: i
             finished += episode.agent is expert
 
         while academy.running and finished < episodes:
-            academy.step()
-            if academy.idle_steps > limits.IDLE_STEPS:
-                raise stalled()
+            step_watched(academy)
 
 
 def _builtin(name: str) -> Callable[..., object]:

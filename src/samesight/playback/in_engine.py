@@ -5,7 +5,7 @@ from pathlib import Path
 from samesight import limits
 from samesight.engine import Academy, Agent, Episode
 from samesight.engine.academy import GameFactory
-from samesight.engine.hosted import stalled
+from samesight.engine.hosted import step_watched
 from samesight.playback.casting import Cast
 from samesight.playback.tally import Tally
 from samesight.playback.video import Clip
@@ -37,9 +37,7 @@ def play_in_engine(
                     agents[0].record(record)
 
         while academy.running and not tally.complete:
-            academy.step()
-            if academy.idle_steps > limits.IDLE_STEPS:
-                raise stalled()
+            step_watched(academy)
             if cast.roles and not cast.has_role and academy.step_count >= limits.PLAY_ROLE_STEPS:
                 break
             if clip is not None and stars and not clip.full:
