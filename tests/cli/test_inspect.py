@@ -111,3 +111,10 @@ def test_what_cannot_be_inspected_gets_status_2(name, tmp_path, capsys):
 
     assert main(["inspect", str(tmp_path / name)]) == 2
     assert name in capsys.readouterr().err
+
+
+def test_a_model_under_another_ending_is_not_read_as_a_config(tmp_path, capsys):
+    path = saved(tower_policy(), tmp_path / "m.onnx").rename(tmp_path / "m.bytes")
+
+    assert main(["inspect", str(path)]) == 2
+    assert "a model in .onnx" in capsys.readouterr().err

@@ -135,3 +135,12 @@ def test_the_default_mend_restores_the_return_whichever_way_training_erred(learn
 
     assert played_return(path, *arguments) < 0.3
     assert played_return(tmp_path / "fixed.onnx", *arguments) > 0.9
+
+
+def test_a_file_that_is_no_model_is_not_overwritten(tmp_path):
+    (tmp_path / "play.demo").write_bytes(b"an hour of play")
+
+    with pytest.raises(InputError, match="left as it is"):
+        repair(saved(linear_policy([(3, 4, 5)]), tmp_path / "m.onnx"), tmp_path / "play.demo")
+
+    assert (tmp_path / "play.demo").read_bytes() == b"an hour of play"

@@ -52,6 +52,8 @@ def test_a_recording_of_another_agent_is_a_fault_of_fit(size, actions, tmp_path)
         "check m.onnx --trained-with latest",
         "check m.onnx --env-args --png",
         "check m.onnx --env missing",
+        "check m.onnx --env game:ball --behavior Misspelt",
+        "check m.onnx --image-order rgb",
         "repair half.onnx -o out.onnx",
         "repair in/reaching.onnx --fix side-files -o out.onnx",
         "play half.onnx --env game:ball",

@@ -152,3 +152,35 @@ def test_equal_returns_are_almost_never_called_different():
     assert sum(clearly_better(draw().tolist(), draw().tolist()) for draw in draws for _ in range(250)) <= 2
     assert clearly_better(rng.normal(2, 1, 20).tolist(), rng.normal(0, 1, 20).tolist())
     assert not clearly_better([1.0, 1.0], [0.0, 0.0])
+
+
+@pytest.mark.parametrize("version", ["2022.3.10f1", "6000.0.23", "6.1", "1.1.0", "1.0.0", "0.28.1", "22", "3.0.0,gif"])
+def test_the_version_of_the_editor_or_of_python_mlagents_is_refused_and_does_not_pass(version, models, capsys):
+    assert main(["check", str(models["scrambled"]), "--trained-with", version]) == 2
+    assert "com.unity.ml-agents" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("told", "status"),
+    [("3.0.0,png", 0), ("png", 0), ("3.0.0,png,obs_0=floats", 1), ("3.0.0,obs_7=png", 2), ("1.1.0-preview", 0)],
+)
+def test_the_compression_of_training_can_be_told_as_in_train_and_export(told, status, models):
+    assert main(["check", str(models["true"]), "--trained-with", told]) == status
+
+
+def test_a_moment_of_png_recording_clears_neither_a_scrambled_nor_a_wrongly_mended_model(models, tmp_path):
+    demo = tmp_path / "play.demo"
+    played_return(models["true"], *BUILDS["png"], "--episodes", 1, "--record", demo)
+
+    assert check(models["scrambled"], demo).verdict == "unknown"
+    assert check(models["true mended"], demo, trained_with="3.0.0").verdict == "unknown"
+
+
+def test_the_printed_commands_for_two_inputs_end_in_one_file_with_both_mends(tmp_path):
+    model = saved(linear_policy([(3, 4, 5), (2, 6, 4)]), tmp_path / "m.onnx")
+
+    for fault in (each for each in check(model, trained_with="3.0.0").findings if each.command):
+        words = [word.strip("'\"") for word in shlex.split(fault.command, posix=False)]
+        assert main(words[1:]) == 0
+
+    assert check(words[-1], trained_with="3.0.0").verdict == "pass"

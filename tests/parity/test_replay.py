@@ -164,3 +164,17 @@ def test_a_real_recording_of_a_real_model_is_recognised_as_its_play(shared):
     recording = studied(shared / "unity/models/VisualFoodCollector.onnx", shared / "unity/demos/testhybridvis.demo")
 
     assert recording.replay.shows("visual_observation_0", "flipped") is False
+
+
+@pytest.mark.parametrize(("planes", "verdict"), [(1, "fault"), (3, "pass")], ids=["red only", "gray"])
+def test_a_grid_that_starts_empty_is_judged_by_its_later_pictures(planes, verdict, tmp_path):
+    model, grids = saved(linear_policy([GRID]), tmp_path / "m.onnx"), np.round(noise(20, GRID))
+    grids[0] = 0
+    messages = [compressed(x.repeat(planes, 0), "GridSensor-OneHot") for x in grids]
+    for message in messages:
+        message.shape[0] = 1
+
+    assert (
+        check(model, write_demo(tmp_path / "d.demo", FOUR_MOVES, [messages], decisions(model, [grids]))).verdict
+        == verdict
+    )

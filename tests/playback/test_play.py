@@ -82,7 +82,7 @@ def test_an_episode_that_never_ends_is_cut_off_with_a_warning(tmp_path, monkeypa
 def test_a_model_that_fits_nothing_is_refused_with_the_difference(tmp_path):
     with pytest.raises(ModelError, match=r"fits no behavior.*obs_0"):
         play(always(0, tmp_path), "game:ball")
-    with pytest.raises(ModelError, match=r"no behavior Nobody.*Paid\?team=0"):
+    with pytest.raises(InputError, match=r"no behavior Nobody.*Paid\?team=0"):
         play(always(0, tmp_path), GAMES + "teams", behavior="Nobody")
 
 

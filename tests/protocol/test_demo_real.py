@@ -109,7 +109,6 @@ def test_a_picture_too_small_to_judge_says_so_and_takes_an_order(shared, caplog,
     unsure = read_demo(path)
     assert not unsure.readings[0].confirmed
     assert "cannot tell the image order of sensor 'map'" in caplog.text
-    np.testing.assert_array_equal(unsure.reread(0, order).observations[0][:], pixels)
 
 
 @pytest.mark.parametrize("name", ["csharp/visual_fixed", "unity/community/open-deep-blue/Colony_0"])

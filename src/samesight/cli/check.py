@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an .onnx file")
     parser.add_argument("demo", nargs="?", metavar="DEMO", help="a recording of the agent, best of this model playing")
     parser.add_argument(
-        "--trained-with", metavar="PACKAGE_VERSION", help="the version of com.unity.ml-agents that it was trained with"
+        "--trained-with",
+        metavar="PACKAGE_VERSION",
+        help="the version of com.unity.ml-agents that it was trained with; add ,png if its images were compressed",
     )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(
@@ -49,7 +51,10 @@ def run(arguments: argparse.Namespace) -> int:
         print(json.dumps(report.as_dict(), indent=2))
     else:
         lines = [str(report.model), *(line for finding in report.findings for line in _lines(finding))]
-        print(printable("\n".join([*lines, "", _VERDICTS[report.verdict]])))
+        lines += ["", _VERDICTS[report.verdict]]
+        if sum(bool(finding.command) for finding in report.findings) > 1:
+            lines.append("Run the commands in turn. The last one writes the file that has every mend.")
+        print(printable("\n".join(lines)))
     return report.exit_status
 
 

@@ -1,6 +1,7 @@
 """`samesight inspect`: what a recording, model, config or results folder holds."""
 
 import argparse
+import codecs
 import json
 import os
 from pathlib import Path
@@ -48,11 +49,22 @@ def run(arguments: argparse.Namespace) -> int:
         lines = results_lines(facts)
     elif suffix in (".pt", ".safetensors"):
         raise InputError(f"{path} is a checkpoint. Inspect its run's folder, or the .onnx file beside it.")
+    elif suffix not in (".yaml", ".yml") and _is_binary(path):
+        raise InputError(f"{path} is not text, so it is no config. A recording must end in .demo and a model in .onnx.")
     else:
         return _config(path, arguments.json)
     facts = {"format_version": FORMAT_VERSION, "path": str(path), **facts}
     print(_as_json(facts) if arguments.json else printable("\n".join([str(path), *lines])))
     return 0
+
+
+def _is_binary(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            head = file.read(4096)
+    except OSError:
+        return False  # Reading it as a config names the cause.
+    return b"\0" in head and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def _config(path: Path, as_json: bool) -> int:

@@ -45,6 +45,8 @@ def repair(
     refuse_oversized(original, str(source))
     if os.path.exists(target) and any(target.samefile(path) for path in own_files):
         raise InputError(f"{target} is the original, which repair never overwrites. Give -o another name.")
+    if os.path.isfile(target) and target.suffix.lower() != ".onnx":
+        raise InputError(f"{target} exists and is no model, so it is left as it is. Give -o a name that ends in .onnx.")
     if fix == SIDE_FILES and len(own_files) == 1:
         raise ModelError(f"{source} has no side files: its weights are inside it already.")
     names = [input] if isinstance(input, str) else list(input)

@@ -10,6 +10,7 @@ from samesight.model.metadata import ModelMetadata, read_repairs
 from samesight.model.runner import OnnxPolicy
 from samesight.observations.order import LAST_SCRAMBLING_PACKAGE, ORDER_WORDS, parse_version
 from samesight.observations.reading import Reading
+from samesight.observations.trained_with import TrainedWith
 from samesight.parity.findings import command_line
 from samesight.parity.recording import Recording, Sighting
 from samesight.parity.replay import Replay
@@ -20,8 +21,8 @@ FIRST_SENTIS_PACKAGE = (3, 0, 0)
 MIN_RECORDED_EPISODES = 5
 
 
-def uses_sentis(package_version: str | None) -> bool | None:
-    version = parse_version(package_version or "")
+def uses_sentis(package_version: str) -> bool | None:
+    version = parse_version(package_version)
     return None if version is None else version >= FIRST_SENTIS_PACKAGE
 
 
@@ -35,7 +36,7 @@ class Case:
     path: Path
     policy: OnnxPolicy
     metadata: ModelMetadata | None
-    trained_with: str | None
+    trained_with: TrainedWith
     recording: Recording | None
     build: Build | None
 

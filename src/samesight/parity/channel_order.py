@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from samesight.model import mends
 from samesight.observations.order import ORDER_WORDS, parse_version
 from samesight.observations.reading import Reading
-from samesight.parity.case import Case, is_fixed, uses_sentis
-from samesight.parity.findings import Finding, command_line, repair_command
+from samesight.parity.case import Case, is_fixed
+from samesight.parity.findings import Finding, command_line
 
 CAUSE = mends.CHANNEL_ORDER.name
 _FIRST_TORCH_OF_MLAGENTS_1 = (1, 13, 0)
+_MIN_PICTURES = 16  # Fewer cannot show that a network leans to the other order.
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def judge_channel_order(case: Case, name: str) -> Finding:
         return Finding("fault", CAUSE, name, summary, evidence, ("Go back to the file from before the repair.",))
     summary = "It was trained on scrambled images, and Unity feeds it true ones."
     fix = mends.CHANNEL_ORDER if answer.trained_on > 0 else mends.CHANNEL_ORDER_INVERSE
-    return Finding("fault", CAUSE, name, summary, evidence, answer.advice, repair_command(case.path, fix.name, name))
+    return Finding("fault", CAUSE, name, summary, evidence, answer.advice, fix=fix.name)
 
 
 def _by_playing(case: Case, name: str, mended: int) -> _Answer | None:
@@ -98,25 +99,23 @@ def _by_metadata(case: Case, name: str, reading: Reading, mended: int) -> _Answe
 
 def _by_history(case: Case, name: str, mended: int) -> _Answer:
     """Unity's trainer reads floats in the declared order, so what it saw depends on the package and on compression."""
-    package, sighting = case.trained_with, case.sighting(name)
+    told, sighting = case.trained_with, case.sighting(name)
+    package, sent_as = told.package, told.format_of_input(name)
     seen = (sighting.evidence,) if sighting else ()
-    if package is None and case.policy.interface.version == 2:
+    if not package and case.policy.interface.version == 2:
         return _Answer(0, ("It is a version 2 model, from before the packages that scramble.",))
-    if package is None and sighting and sighting.before_package_3 and _from_old_trainer(case):
+    if not package and sighting and sighting.before_package_3 and _from_old_trainer(case):
         return _Answer(0, (*seen, "The file too is older than the packages that scramble."))
     leaning = _leaning(case, name, mended)
-    if package is not None and (is_fixed(package) or not uses_sentis(package)):
+    if package and not told.scrambles:
         answer = _Answer(0, (f"It was trained with package {package}, which sends images in the order it declares.",))
-    elif sighting and sighting.reading.png and not mended:
-        answer = _Answer(0, seen, ("This holds if the sensor's Compression was PNG in training too.",))
-    elif package is not None:
+    elif sent_as == "png":
+        answer = _Answer(0, ("--trained-with says that it was sent as PNG, which no package scrambles.",))
+    elif sighting and sighting.reading.png and sent_as is None:
+        answer = _sent_as_png(case, seen, mended, leaning)
+    elif package:
         sent = f"It was trained with package {package}, whose uncompressed images Unity's trainer reads scrambled."
-        caveat = (
-            "This holds if the sensor's Compression was None in training and the package was not patched. "
-            "If it was PNG, the default for cameras, the model is sound and the mend would break it. "
-            "--env tests the model itself."
-        )
-        answer = _Answer(1, (sent, *seen), () if mended else (caveat,))
+        answer = _Answer(1, (sent, *seen), () if mended else _conditions(case, format_told=bool(sent_as)))
     else:
         ways = _ways_to_learn_history(case, order_known=sighting is None or sighting.order is not None)
         answer = _Answer(None, _unknown_history(case, seen), ways)
@@ -124,6 +123,30 @@ def _by_history(case: Case, name: str, mended: int) -> _Answer:
         return answer
     hint = f"A hint, no proof: its network responds more to {'scrambled' if leaning else 'true'} recorded pictures."
     return answer.doubted(hint, *(answer.advice if answer.trained_on is None else [case.how_to_play()]))
+
+
+def _conditions(case: Case, *, format_told: bool) -> tuple[str, ...]:
+    unpatched = "This holds if the package was not patched. --env tests the model itself."
+    uncompressed = (
+        "This holds if the sensor's Compression was None in training. If it was PNG, the default for cameras, the "
+        "model is sound and the mend would break it. Then say so: "
+        + command_line("check", case.path, "--trained-with", f"{case.trained_with.package},png")
+    )
+    return (unpatched,) if format_told else (uncompressed, unpatched)
+
+
+def _sent_as_png(case: Case, seen: tuple[str, ...], mended: int, leaning: int | None) -> _Answer:
+    """PNG today speaks for PNG in training, but people also turn it on when they learn of the fault."""
+    if mended and case.trained_with.scrambles and leaning == mended:
+        sent = "Its package scrambled uncompressed images, and its network responds as if this was one in training."
+        return _Answer(1, (sent, *seen))
+    if mended:
+        doubt = "Its mend is right only if the sensor's Compression was None in training."
+        return _Answer(None, (*seen, doubt), (case.how_to_play(),))
+    if case.build is None and case.recording and case.recording.decisions < _MIN_PICTURES:
+        doubt = "The recording is too short to show a sign that the sensor was uncompressed in training."
+        return _Answer(None, (*seen, doubt), (case.how_to_record(), case.how_to_play()))
+    return _Answer(0, seen, ("This holds if the sensor's Compression was PNG in training too.",))
 
 
 def _from_old_trainer(case: Case) -> bool:

@@ -15,10 +15,11 @@ from samesight.model.metadata import read_metadata
 from samesight.model.repair import SIDE_FILES
 from samesight.model.runner import OnnxPolicy
 from samesight.model.session import refuse_oversized
-from samesight.observations.order import order_matters, parse_version
+from samesight.observations.order import OrderFlags, order_matters
+from samesight.observations.trained_with import TrainedWith
 from samesight.parity.case import Case
 from samesight.parity.channel_order import judge_channel_order
-from samesight.parity.findings import CheckReport, Finding, repair_command
+from samesight.parity.findings import CheckReport, Finding, report_of
 from samesight.parity.other_causes import judge_buffer, judge_grid, judge_rows
 from samesight.parity.recording import study_recording
 from samesight.parity.trial import study_build
@@ -56,22 +57,21 @@ def check(
     A fault is a finding in the report. Input that cannot be used raises `InputError`.
     """
     path = Path(model)
-    check_play_options(episodes, seed, time_scale)
-    if trained_with is not None and parse_version(trained_with) is None:
-        raise InputError(f"--trained-with is '{trained_with}'. Give the version of com.unity.ml-agents, such as 3.0.0.")
-    if trained_with is not None and (parse_version(trained_with) or ()) < (2, 0, 0):
-        logger.warning(
-            "--trained-with takes the Unity package's version. %s may be that of Python's mlagents.", trained_with
-        )
+    check_play_options(episodes, seed, time_scale, image_order)
+    told = TrainedWith.parse(trained_with)
     if env_args and env is None:
         raise InputError("--env-args is for a game. Name the game with --env.")
     proto = parse_model(path)
-    recorded = None if demo is None else read_demo(demo, image_order=image_order, warn=False)
+    recorded = None if demo is None else _read_recording(demo, image_order)
     findings, usable = _loading(proto, path)
     if not usable:
-        return CheckReport(path, tuple(findings))
+        return report_of(path, findings)
     policy = OnnxPolicy(proto, deterministic=True)
-    case = Case(path, policy, read_metadata(proto), trained_with, None, None)
+    case = Case(path, policy, read_metadata(proto), told, None, None)
+    if strangers := told.formats.keys() - {"", *policy.interface.sensors}:
+        raise InputError(
+            f"--trained-with names {min(strangers)}, but {path} has {', '.join(policy.interface.sensors)}."
+        )
     try:
         if recorded is not None:
             case = _with_recording(case, recorded)
@@ -84,15 +84,23 @@ def check(
             ) as pool:  # fmt: skip
                 case = replace(case, build=study_build(pool, cast, episodes))
     except MisfitError as error:
-        return CheckReport(
-            path, (*findings, Finding("fault", "fit", None, "Sensors or actions differ.", (str(error),)))
-        )
+        return report_of(path, [*findings, Finding("fault", "fit", None, "Sensors or actions differ.", (str(error),))])
     if recorded is not None or env is not None:
         findings.append(Finding("ok", "fit", None, "Its inputs and outputs fit the agent's sensors and actions."))
     findings += filter(None, _sight_findings(case))
-    if case.keeps_its_return() is False and CheckReport(path, tuple(findings)).verdict == "pass":
+    if case.keeps_its_return() is False and report_of(path, findings).verdict == "pass":
         findings.append(_lost_return(case))
-    return CheckReport(path, tuple(findings))
+    return report_of(path, findings)
+
+
+def _read_recording(path: FilePath, image_order: Sequence[str]) -> Demo:
+    """The reader's own warning about an unknown order is left out, because the replay may still settle it."""
+    demo = read_demo(path, image_order=image_order, warn=False)
+    if not demo.complete:
+        logger.warning("%s is cut off or was never closed. Using its %d whole records.", demo.path, len(demo))
+    for name in OrderFlags.parse(image_order).unmatched(enumerate(each.name for each in demo.spec.observation_specs)):
+        logger.warning("%s has no sensor '%s', so that --image-order is not used for it.", demo.path, name)
+    return demo
 
 
 def _loading(model: onnx.ModelProto, path: Path) -> tuple[list[Finding], bool]:
@@ -104,7 +112,7 @@ def _loading(model: onnx.ModelProto, path: Path) -> tuple[list[Finding], bool]:
         evidence = tuple(f"It needs {name}{', which is missing' * (name in missing)}." for name in files)
         if missing:
             return [Finding("fault", SIDE_FILES, None, summary, evidence, ("Export it again as one file.",))], False
-        findings.append(Finding("fault", SIDE_FILES, None, summary, evidence, command=repair_command(path, SIDE_FILES)))
+        findings.append(Finding("fault", SIDE_FILES, None, summary, evidence, fix=SIDE_FILES))
         embed_side_files(model, path)
     refuse_oversized(model, str(path))
     if problems := contract_problems(model):
@@ -123,8 +131,6 @@ def _with_recording(case: Case, demo: Demo) -> Case:
             f"{demo.path} was made by `samesight play` on a build, so it shows only what Python fed the model. "
             + case.how_to_record()
         )
-    if not demo.complete:
-        logger.warning("%s is cut off or was never closed. Using its %d whole records.", demo.path, len(demo))
     recorded, declared = demo.spec.action_spec, case.policy.interface.actions
     # A recording knows only as much of an actuator's branch as was used.
     if demo.branches_guessed and len(recorded.discrete_branches) == len(declared.discrete_branches):

@@ -3,7 +3,8 @@
 import os
 import shlex
 import subprocess
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,8 +25,10 @@ class Finding:
     evidence: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
     """For a fault, how to mend it. For an open question, what would settle it."""
+    fix: str | None = None
+    """The `--fix` of `repair` that mends a fault."""
     command: str | None = None
-    """The command that mends a fault."""
+    """The command that makes that mend. It starts from the file that the report's previous command writes."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,21 @@ def command_line(*words: str | Path) -> str:
     return subprocess.list2cmdline(parts) if os.name == "nt" else shlex.join(parts)
 
 
-def repair_command(model: Path, fix: str, input_name: str | None = None) -> str:
-    where = ("--input", input_name) if input_name else ()
-    return command_line("repair", model, *where, "--fix", fix, "-o", model.with_name(f"{model.stem}-fixed.onnx"))
+def repair_command(model: Path, fix: str, input_name: str | None, output: Path) -> str:
+    return command_line("repair", model, *(("--input", input_name) if input_name else ()), "--fix", fix, "-o", output)
+
+
+def mended_path(model: Path, number: int = 1) -> Path:
+    return model.with_name(f"{model.stem}-fixed{'' if number == 1 else f'-{number}'}.onnx")
+
+
+def report_of(model: Path, findings: Iterable[Finding]) -> CheckReport:
+    """Chain the commands, so that the last one's file has every mend."""
+    listed, files = [], [model]
+    for finding in findings:
+        command = None
+        if finding.fix:
+            files.append(mended_path(model, len(files)))
+            command = repair_command(files[-2], finding.fix, finding.input, files[-1])
+        listed.append(replace(finding, command=command))
+    return CheckReport(model, tuple(listed))

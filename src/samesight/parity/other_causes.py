@@ -3,7 +3,7 @@
 from samesight.model import mends
 from samesight.model.metadata import read_repairs
 from samesight.parity.case import Case, uses_sentis
-from samesight.parity.findings import Finding, repair_command
+from samesight.parity.findings import Finding, mended_path, repair_command
 
 BUFFER_CAUSE = "buffer-family"
 _FAMILY = {True: "package 3.0 and later", False: "packages 1.9 to 2.3"}
@@ -30,22 +30,20 @@ def judge_rows(case: Case, name: str) -> Finding | None:
     advice = (
         "Mend the model, or make the sensor's Write method put the rows as its PNG has them. Do only one of the two."
     )
-    return Finding("fault", cause, name, summary, evidence, (advice,), repair_command(case.path, cause, name))
+    return Finding("fault", cause, name, summary, evidence, (advice,), fix=cause)
 
 
 def judge_grid(case: Case, name: str) -> Finding | None:
     """A one-tag grid's PNG has its value in red alone. Averaging red, green and blue leaves a third of it."""
     cause, trained, sighting = mends.ONE_TAG_GRID.name, case.trained_reading(name), case.sighting(name)
     mended = mends.ONE_TAG_GRID in case.mends_on(name)
-    if trained and (trained.red_only or not trained.png):
+    as_floats = not trained.png if trained else case.trained_with.format_of_input(name) == "floats"
+    red_only = trained is not None and trained.red_only
+    if as_floats or red_only:
         if mended:
             summary = "Its one-tag-grid mend dims an image that training read at full value."
             return Finding("fault", cause, name, summary, advice=("Go back to the file from before the repair.",))
-        return (
-            Finding("ok", cause, name, "Training read this one-tag grid at its full value.")
-            if trained.red_only
-            else None
-        )
+        return Finding("ok", cause, name, "Training read this one-tag grid at its full value.") if red_only else None
     if sighting and sighting.reading.red_only:
         evidence = "The sensor is a one-tag grid sent as PNG, which its trainer averaged with two empty colour planes."
     elif case.replay.shows(name, "tripled"):
@@ -66,16 +64,16 @@ def judge_grid(case: Case, name: str) -> Finding | None:
         )
     summary = "It was trained on a third of this grid's value, and Unity feeds it the whole."
     advice = "This holds if the sensor's Compression was PNG in training too."
-    return Finding("fault", cause, name, summary, (evidence,), (advice,), repair_command(case.path, cause, name))
+    return Finding("fault", cause, name, summary, (evidence,), (advice,), fix=cause)
 
 
 def judge_buffer(case: Case, name: str) -> Finding:
     made_for_sentis = not mends.expects_barracuda(case.policy.model, name)
     made_for = f"This buffer input is made for {_FAMILY[made_for_sentis]}"
     fix = mends.BUFFER_FOR_BARRACUDA if made_for_sentis else mends.BUFFER_FOR_SENTIS
-    command = repair_command(case.path, fix.name, name)
     runs_on_sentis, evidence = _engine_family(case, name)
     if runs_on_sentis is None:
+        command = repair_command(case.path, fix.name, name, mended_path(case.path))
         advice = (
             f"On {_FAMILY[not made_for_sentis]} its entities are scrambled, with no error. For those, run: {command}"
         )
@@ -87,7 +85,7 @@ def judge_buffer(case: Case, name: str) -> Finding:
         return Finding(
             "fault", BUFFER_CAUSE, name, summary, (evidence,), ("Go back to the file from before the repair.",)
         )
-    return Finding("fault", BUFFER_CAUSE, name, summary, (evidence,), command=command)
+    return Finding("fault", BUFFER_CAUSE, name, summary, (evidence,), fix=fix.name)
 
 
 def _engine_family(case: Case, name: str) -> tuple[bool | None, str]:
@@ -101,8 +99,7 @@ def _engine_family(case: Case, name: str) -> tuple[bool | None, str]:
             sentis = not sighting.before_package_3
             return sentis, f"The recording declares its images as {_FAMILY[sentis]} do."
     # Our trainer exports for the package that it trained with, and a repair is made for another on purpose.
-    if case.trained_with and not case.metadata and name not in read_repairs(case.policy.model):
-        return uses_sentis(
-            case.trained_with
-        ), f"It was trained with package {case.trained_with}, taken to be the game's still."
+    package = case.trained_with.package
+    if package and not case.metadata and name not in read_repairs(case.policy.model):
+        return uses_sentis(package), f"It was trained with package {package}, taken to be the game's still."
     return None, ""

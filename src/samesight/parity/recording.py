@@ -35,6 +35,8 @@ class Sighting:
 class Recording:
     sightings: Mapping[str, Sighting]
     replay: Replay
+    decisions: int
+    """How many distinct ones were replayed."""
     returns: tuple[float, ...]
     responsiveness: Mapping[str, Mapping[int, float]]
     """By input, then by how often its true pictures are scrambled: how strongly the model responds to them."""
@@ -56,7 +58,7 @@ def study_recording(policy: OnnxPolicy, demo: Demo, *, older_than_model: bool) -
         for name, sighting in sightings.items()
         if sighting.order and order_matters(policy.interface.sensors[name]) and len(replayer.rows)
     }
-    return Recording(sightings, replayed, episode_returns(demo), responsiveness)
+    return Recording(sightings, replayed, len(replayer.rows), episode_returns(demo), responsiveness)
 
 
 def episode_returns(demo: Demo) -> tuple[float, ...]:

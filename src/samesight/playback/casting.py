@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from samesight.errors import MisfitError
+from samesight.errors import InputError, MisfitError
 from samesight.model.metadata import read_metadata
 from samesight.model.runner import OnnxPolicy
 from samesight.specs import BehaviorSpec, split_team
@@ -39,10 +39,11 @@ class Cast:
                 policy.check_fits(specs[name])
         return new
 
-    def no_role(self) -> MisfitError:
+    def no_role(self) -> InputError:
+        """A misspelt name or an empty game is no fault of the model, so it is no misfit."""
         if self._behavior is not None or not self._specs:
             found = ", ".join(self._specs) or "no agents"
-            return MisfitError(
+            return InputError(
                 f"{self.measured.label} found no behavior {self._behavior or 'to play'}. The game has {found}."
             )
         misfits = [f"{name}: {' '.join(self.measured.interface.misfits(spec))}" for name, spec in self._specs.items()]

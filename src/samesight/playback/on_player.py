@@ -10,6 +10,7 @@ from samesight.envs.launch import open_pool
 from samesight.envs.pool import Pool, PoolOptions, Report
 from samesight.errors import InputError
 from samesight.model.runner import OnnxPolicy
+from samesight.observations.order import OrderFlags
 from samesight.playback.casting import Cast
 from samesight.playback.recording import WireRecorder
 from samesight.playback.tally import Tally
@@ -21,7 +22,8 @@ from samesight.specs import ActionTuple, Floats, Observations, Steps, split_team
 Lens = Callable[[list[Observations]], list[Observations]]
 
 
-def check_play_options(episodes: int, seed: int, time_scale: float | None) -> None:
+def check_play_options(episodes: int, seed: int, time_scale: float | None, image_order: Sequence[str]) -> None:
+    OrderFlags.parse(image_order)
     if episodes < 1:
         raise InputError(f"--episodes is {episodes}. Give 1 or more.")
     if not 0 <= seed < 1 << 31:

@@ -86,7 +86,7 @@ def play(  # type: ignore[misc]
     """
     paths = [Path(each) for each in ([model] if isinstance(model, str | os.PathLike) else model)]
     env = None if env is None else os.fspath(env)
-    check_play_options(episodes, seed, time_scale)
+    check_play_options(episodes, seed, time_scale, image_order)
     if not paths:
         raise InputError("Give at least one model to play.")
     if record is not None and len(paths) > 1:

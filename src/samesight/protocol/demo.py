@@ -16,7 +16,7 @@ from samesight import limits
 from samesight.errors import ProtocolError, RecordingError
 from samesight.observations.judge import OrderJudge
 from samesight.observations.order import ORDER_WORDS, OrderFlags
-from samesight.observations.reading import Order, Reading
+from samesight.observations.reading import Reading
 from samesight.protocol.behavior import BehaviorReader, action_spec_of, checked_actions, masks_to_array
 from samesight.protocol.demo_actions import pair_actions, stored_action
 from samesight.protocol.demo_format import DemoFile
@@ -100,12 +100,6 @@ class Demo:
     def readings(self) -> tuple[Reading | None, ...]:
         """How each image is read. One that is not `confirmed` is a guess: the pictures could not tell."""
         return tuple(sensor.reading for sensor in self.observations)
-
-    def reread(self, sensor: int, order: Order) -> "Demo":
-        """Return the same recording with one uncompressed image read in this order. Nothing is copied."""
-        observations = list(self.observations)
-        observations[sensor] = replace(observations[sensor], reading=Reading(order, "flag", f"read as {order}"))
-        return replace(self, observations=observations)
 
     def check_fits(self, spec: BehaviorSpec) -> None:
         """Raise `RecordingError`, listing every difference, unless a behavior has these sensors and actions."""
@@ -220,12 +214,15 @@ def _read(path: Path, file: DemoFile, flags: OrderFlags, package_version: str) -
 
 
 def _judged(sensor: RecordedSensor) -> RecordedSensor:
-    """Let the pictures settle an order that neither the format nor a flag has."""
+    """Let the pictures settle an order that neither the format nor a flag has, and whether a grid is red only."""
     prior = sensor.reading
+    rows = range(0, len(sensor), math.ceil(len(sensor) / _JUDGED_RECORDS))
+    if prior is not None and prior.red_only:
+        any(sensor[row].any() for row in rows)  # A blank first picture cannot tell, so decode up to one that can.
+        return replace(sensor, reading=sensor._behavior.sensors[sensor._index].revised(prior))
     if prior is None or prior.confirmed:
         return sensor
     judge = OrderJudge(sensor[:0].shape[1:])
-    rows = range(0, len(sensor), math.ceil(len(sensor) / _JUDGED_RECORDS))
     for start in range(0, len(rows), 16):
         if not judge.finished:
             judge.add(sensor[rows[start : start + 16]], prior.order)
