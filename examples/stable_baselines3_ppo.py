@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from torch import nn
 
 import samesight
-from samesight.envs import UnityEnvironment, UnityVectorEnv
+from samesight.envs import EngineConfigurationChannel, UnityEnvironment, UnityVectorEnv
 
 
 class AgentsAsVecEnv(VecEnv):
@@ -59,7 +59,10 @@ def main():
     parser.add_argument("build_args", nargs=argparse.REMAINDER)
     args = parser.parse_args()
 
-    with UnityEnvironment(args.build, base_port=args.port, additional_args=args.build_args) as unity:
+    clock = EngineConfigurationChannel()
+    clock.set_configuration_parameters(time_scale=20)  # A build would otherwise run in real time.
+    options = {"base_port": args.port, "additional_args": args.build_args, "side_channels": [clock]}
+    with UnityEnvironment(args.build, **options) as unity:
         agents = UnityVectorEnv(unity, uint8_images=True)
         kind = "CnnPolicy" if agents.behavior_spec.observation_specs[0].is_image else "MlpPolicy"
         model = PPO(kind, VecMonitor(AgentsAsVecEnv(agents)), n_steps=128, batch_size=128, seed=0, verbose=1)

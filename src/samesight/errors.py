@@ -95,11 +95,15 @@ class UnityCommunicatorStoppedException(UnityException):
 class UnityWorkerInUseException(UnityException):
     """The port of this worker is taken."""
 
-    def __init__(self, worker_id: int) -> None:
-        super().__init__(worker_id)
+    def __init__(self, worker_id: int, port: int | None = None) -> None:
+        super().__init__(worker_id, port)
 
     def __str__(self) -> str:
-        return f"The port of worker {self.args[0]} is in use. Close its environment, or pass another worker_id."
+        worker, port = self.args
+        return (
+            f"{f'Port {port}' if port else 'The port'} of worker {worker} is in use. Close the environment or program "
+            "that has it, or pass another worker_id or base_port."
+        )
 
 
 class UnityActionException(UnityException):

@@ -94,7 +94,7 @@ def local_ray_carries_images_as_bytes_and_lets_the_pictures_overrule(folder):
 
 
 def lost_players_and_actors_are_replaced_and_logs_come_home(folder):
-    options = {"ray_address": "local", "log_folder": folder / "logs", "restarts_rate_limit_n": -1}
+    options = {"ray_address": "local", "log_folder": folder / "logs", "max_lifetime_restarts": 1}
     with pool_of(args="--fault crash --seed 0 --child", **options) as pool:
         pool.announce(b"lesson")
         second = drive(pool, lambda seen: sum(report.fresh for report in seen) == 2)[-1]
@@ -103,6 +103,7 @@ def lost_players_and_actors_are_replaced_and_logs_come_home(folder):
         psutil.Process(pid_of(second)).parent().kill()
         third = drive(pool, lambda seen: any(report.fresh for report in seen))[-1]
         assert "lost with its Ray actor or node" in said()
+        assert "uses no restart" in said()
         assert second.side_channel == third.side_channel == b"lesson"
     assert (folder / "logs" / "Player-0.log").read_text() == f"log of {pid_of(third)}\n"
     assert (folder / "logs" / "Player-0.out").read_text().endswith("told to quit\n")

@@ -156,7 +156,7 @@ def test_a_long_update_is_not_a_time_out(monkeypatch):
 
 def test_recycling_replaces_players_without_using_restarts(caplog):
     caplog.set_level(logging.INFO)
-    with pool_of(recycle_minutes=0.001, max_lifetime_restarts=0) as pool:
+    with pool_of(recycle_after=0.06, max_lifetime_restarts=0) as pool:
         seen = drive(pool, lambda seen: len(lives(seen)) == 2)
     assert len({pid_of(report) for report in lives(seen)}) == 2
     assert any(report.gone for report in seen)

@@ -183,12 +183,26 @@ def test_a_buffer_for_package_2_is_read_as_barracuda_fills_it(tmp_path):
 
 
 @pytest.mark.parametrize(("images_as_sent", "status"), [(False, 0), (True, 1)], ids=["true_images", "as_sent"])
-def test_check_knows_which_images_the_policy_was_trained_on(images_as_sent, status, tmp_path):
+def test_check_knows_which_images_the_policy_was_trained_on(images_as_sent, status, tmp_path, caplog):
     with player("--package", "3.0.0", "--shape", "3", "10", "15", images_as_sent=images_as_sent) as unity:
         unity.reset()
     (spec,) = unity.behavior_specs.values()
     path = export_policy(nn.Sequential(nn.Flatten(), nn.Linear(450, 4)), spec, tmp_path / "m.onnx", trained_on=unity)
     assert run_cli("check", path, "--trained-with", "3.0.0").returncode == status
+    assert ("learned from other images" in caplog.text) == images_as_sent
+
+
+def test_a_policy_of_channels_last_images_is_refused_since_unity_would_feed_it_others(tmp_path):
+    with player("--package", "2.0.1", "--shape", "3", "10", "15", images_as_sent=True) as unity:
+        unity.reset()
+    (spec,) = unity.behavior_specs.values()
+    with pytest.raises(InputError, match=r"permute\(0, 2, 3, 1\)"):
+        export_policy(nn.Sequential(nn.Flatten(), nn.Linear(450, 4)), spec, tmp_path / "m.onnx", trained_on=unity)
+
+
+def test_all_the_specs_in_the_place_of_one_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"behavior_specs\[NAME\]"):
+        export_policy(nn.Linear(4, 2), {"Ball": spec_of((4,), continuous=2)}, tmp_path / "m.onnx")
 
 
 def test_anything_but_a_module_is_refused(tmp_path):

@@ -7,8 +7,7 @@ import psutil
 import pytest
 
 from samesight import errors
-from samesight.envs import ActionTuple, UnityEnvironment
-from samesight.protocol.channels import EnvironmentParametersChannel
+from samesight.envs import ActionTuple, EnvironmentParametersChannel, UnityEnvironment
 from tests.support import PLAYER, free_port
 from tests.wrappers.scenes import player, scene
 
@@ -80,9 +79,24 @@ def test_a_bad_path_names_the_argument_and_not_a_flag(tmp_path):
         UnityEnvironment(str(tmp_path / "Missing"))
 
 
-def test_a_busy_port_names_the_worker():
-    with socket.create_server(("127.0.0.1", 0)) as other, pytest.raises(errors.UnityWorkerInUseException, match="r 2 "):
-        UnityEnvironment(PLAYER, worker_id=2, base_port=other.getsockname()[1] - 2)
+def test_warnings_name_arguments_and_not_flags(caplog):
+    with player("--package", "3.0.0", "--shape", "3", "5", "5", image_order="Typo=chw") as env:
+        env.reset()
+    assert 'image_order="' in caplog.text
+    assert "image_order names 'Typo'" in caplog.text
+    assert "--" not in caplog.text
+
+
+def test_a_busy_port_is_named_with_its_worker():
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        with pytest.raises(errors.UnityWorkerInUseException, match=f"Port {port} of worker 2 "):
+            UnityEnvironment(PLAYER, worker_id=2, base_port=port - 2)
+
+
+def test_a_worker_id_past_the_last_port_is_refused():
+    with pytest.raises(errors.UnityEnvironmentException, match=r"base_port is 5005, which.*outside 1 to 65535"):
+        UnityEnvironment(PLAYER, worker_id=70_000)
 
 
 def test_an_editor_that_never_plays_times_out_and_frees_its_port():

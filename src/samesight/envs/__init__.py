@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from samesight.protocol.channels import EngineConfigurationChannel, EnvironmentParametersChannel, StatsSideChannel
 from samesight.specs import ActionTuple
 
 if TYPE_CHECKING:
@@ -12,7 +13,17 @@ if TYPE_CHECKING:
     from samesight.envs.pettingzoo_parallel import UnityParallelEnv
     from samesight.envs.unity_environment import UnityEnvironment
 
-__all__ = ["ActionTuple", "UnityAECEnv", "UnityEnvironment", "UnityGymnasiumEnv", "UnityParallelEnv", "UnityVectorEnv"]
+__all__ = [
+    "ActionTuple",
+    "EngineConfigurationChannel",
+    "EnvironmentParametersChannel",
+    "StatsSideChannel",
+    "UnityAECEnv",
+    "UnityEnvironment",
+    "UnityGymnasiumEnv",
+    "UnityParallelEnv",
+    "UnityVectorEnv",
+]
 
 # Loaded on first use, so that Gymnasium and PettingZoo stay optional.
 _HOMES = {

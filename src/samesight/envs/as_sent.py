@@ -9,7 +9,7 @@ from samesight.observations.reading import Reading
 from samesight.specs import BehaviorSpec, Observations, ObservationSpec, Steps, as_floats
 
 
-def _declares_channels_last(package_version: str) -> bool:
+def declares_channels_last(package_version: str) -> bool:
     return (parse_version(package_version) or (3, 0, 0)) < (3, 0, 0)
 
 
@@ -18,7 +18,7 @@ def spec_as_sent(spec: BehaviorSpec, package_version: str) -> BehaviorSpec:
         shape, properties = sensor.shape, sensor.dimension_property
         return sensor._replace(shape=shape[1:] + shape[:1], dimension_property=properties[1:] + properties[:1])
 
-    if not _declares_channels_last(package_version):
+    if not declares_channels_last(package_version):
         return spec
     return spec._replace(observation_specs=[declared(each) if each.is_image else each for each in spec[0]])
 
@@ -27,7 +27,7 @@ def steps_as_sent(steps: Steps, readings: tuple[Reading | None, ...], package_ve
     def undo(images: Observations, reading: Reading) -> Observations:
         if reading.red_only:
             images = as_floats(images) / np.float32(3)
-        if _declares_channels_last(package_version):
+        if declares_channels_last(package_version):
             return images.transpose(0, 2, 3, 1)
         return to_wire(images, reading.order).reshape(images.shape)
 

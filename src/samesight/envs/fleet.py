@@ -39,6 +39,8 @@ class Lost:
 
     player: int
     error: SamesightError
+    blameless: bool = False
+    """It went with its machine or actor, so the game is not at fault."""
 
 
 Event = Ready | Stepped | Lost

@@ -1,6 +1,7 @@
 """One image sensor over a run: how it is read, what its pictures say about that, and what the user is told."""
 
 import logging
+from collections.abc import Callable
 
 from samesight.envs.changes import sensor_name
 from samesight.observations.judge import Judgement, OrderJudge
@@ -16,8 +17,15 @@ logger = logging.getLogger(__name__)
 
 class ImageSensor:
     def __init__(
-        self, behavior: str, index: int, spec: ObservationSpec, prior: Reading, recalled: Reading | None
+        self,
+        behavior: str,
+        index: int,
+        spec: ObservationSpec,
+        prior: Reading,
+        recalled: Reading | None,
+        warn: Callable[..., None],
     ) -> None:
+        self._warn = warn
         self.index = index
         self.name = sensor_name(spec, index)
         self.label = f"Behavior '{behavior}', sensor '{self.name}' {spec.shape}"
@@ -77,7 +85,7 @@ class ImageSensor:
             self._warn_of_dissent(judged.order)
             return False
         self.reading, self._introduced = judged, True
-        logger.warning(
+        self._warn(
             "%s: read %s, because %s. The pictures overrule the first guess (%s), as with a patched package or a "
             "sensor that writes by flat index. To overrule them in turn, pass %s.",
             self.label,
@@ -96,7 +104,7 @@ class ImageSensor:
 
     def _warn_of_doubt(self) -> None:
         lean = self._judgement.lean
-        logger.warning(
+        self._warn(
             "%s: read %s, because %s. This is unconfirmed: %s%s. If it is wrong, the model will train well and play "
             "badly. If you know the order, pass %s or %s; a sensor set to PNG leaves no doubt. To confirm it, record "
             "the trained model as it plays in Unity (Demonstration Recorder) and run: samesight check MODEL DEMO",
@@ -109,7 +117,7 @@ class ImageSensor:
         )
 
     def _warn_of_dissent(self, order: Order) -> None:
-        logger.warning(
+        self._warn(
             "%s is read %s, because %s, but its pictures disagree: %s. The order stays as it is, so the model will "
             "probably play badly in the game. Start again with %s, or test the model with: samesight check",
             self.label,
@@ -120,7 +128,7 @@ class ImageSensor:
 
     def _warn_of_stillness(self) -> None:
         assert self._stillness is not None
-        logger.warning(
+        self._warn(
             "%s never changed in %d observations, so the agent can learn nothing from it. A camera renders nothing "
             "under --no-graphics or without a display; on a Linux server, run the build under xvfb-run.",
             self.label,

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from samesight.envs.fleet import Stepped
 from samesight.envs.image_sensor import ImageSensor
 from samesight.envs.pool import PoolOptions, Report
+from samesight.envs.wording import with_arguments
 from samesight.games.catalog import is_python_game
 from samesight.observations.order import OrderFlags
 from samesight.observations.reading import Reading
@@ -86,9 +87,13 @@ class Images:
             if self._own_engine and not prior.confirmed:
                 prior = _OWN_ENGINE
             earlier = (recalled.get(f"obs_{index}") or recalled.get(spec.name)) if recalled_version == version else None
-            sensors.append(ImageSensor(behavior, index, spec, prior, earlier))
+            sensors.append(ImageSensor(behavior, index, spec, prior, earlier, self._warn))
             self._warn_if_blind(sensors[-1])
         return sensors
+
+    def _warn(self, template: str, *values: object) -> None:
+        message = template % values
+        logger.warning("%s", with_arguments(message) if self._options.name_arguments else message)
 
     def _warn_if_blind(self, sensor: ImageSensor) -> None:
         options = self._options
@@ -96,9 +101,9 @@ class Images:
         if options.env is None or self._own_engine or not (headless or "-nographics" in options.env_args):
             return
         if _RENDERED.search(sensor.name) or (sensor.reading.png and "grid" not in sensor.name.lower()):
-            logger.warning(
+            self._warn(
                 "%s looks like a camera, and a player renders nothing under --no-graphics, so it would see a blank "
-                "picture. If it is a camera or a render texture, leave that flag out.",
+                "picture. If it is a camera or a render texture, leave that out.",
                 sensor.label,
             )
 
@@ -107,7 +112,7 @@ class Images:
         every = [sensor.name for group in self._sensors.values() for sensor in group]
         flags = OrderFlags.parse(self._options.image_order)
         for name in flags.unmatched((sensor.index, sensor.name) for sensor in sensors):
-            logger.warning(
+            self._warn(
                 "--image-order names '%s', which has no effect so far: no uncompressed image with several channels "
                 "has that name. The image sensors are: %s.",
                 name,

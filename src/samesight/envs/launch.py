@@ -26,9 +26,11 @@ def _check(options: PoolOptions) -> None:
         raise ConfigError(
             f"{flag} needs --env with a build to launch, because the Editor is one player on this machine."
         )
-    highest = _LAST_PORT + 1 - options.first_worker - options.num_envs
-    if options.base_port is not None and not 1 <= options.base_port <= highest:
-        raise ConfigError(f"--base-port is {options.base_port}. Give a port from 1 to {highest}.")
+    first, last = options.port(0), options.port(options.num_envs - 1)
+    if not 1 <= first <= last <= _LAST_PORT:
+        raise ConfigError(
+            f"--base-port is {first - options.first_worker}, which puts a player's port outside 1 to {_LAST_PORT}."
+        )
 
 
 def _open_fleet(options: PoolOptions) -> Fleet:

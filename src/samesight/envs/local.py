@@ -27,8 +27,6 @@ from samesight.errors import (
 )
 from samesight.protocol.replies import CLOSE_REPLY
 
-EDITOR_PORT = 5004
-PLAYER_PORT = 5005
 _CHECK_SECONDS = 0.1
 _QUIET_SECONDS = 1
 _GOODBYE_SECONDS = 3
@@ -78,10 +76,10 @@ class LocalFleet:
         self._lines: dict[int, _Line] = {}
         try:
             self._ports = {player: self._listen(player) for player in players}
+            self._launcher = None if options.env is None else Launcher(options)
         except BaseException:
             self._server.close()
             raise
-        self._launcher = None if options.env is None else Launcher(options)
 
     def start(self, player: int, seed: int) -> None:
         port = self._ports[player]
@@ -89,7 +87,7 @@ class LocalFleet:
             self._lines[port] = _Line(player, port, seed, self._clock.read(), self._launcher.launch(player, port))
         elif port not in self._lines:
             self._lines[port] = _Line(player, port, seed)
-            logger.info("Listening on port %d. Start training by pressing the Play button in the Unity Editor.", port)
+            logger.info("Listening on port %d. Start by pressing the Play button in the Unity Editor.", port)
         else:
             self._lines[port].seed = seed
 
@@ -130,8 +128,7 @@ class LocalFleet:
 
     def _listen(self, player: int) -> int:
         options = self._options
-        default = EDITOR_PORT if options.env is None else PLAYER_PORT
-        wanted = port = (options.base_port or default) + options.first_worker + player
+        wanted = port = options.port(player)
         hosts = ports.hosts_for(options.listen)
         for _ in range(1 if options.env is None or options.exact_port else _PORT_ATTEMPTS):
             if ports.is_free(port, hosts) and self._server.listen(port, hosts):

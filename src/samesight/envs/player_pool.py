@@ -95,7 +95,7 @@ class PlayerPool:
         life = self._lives[player]
         if not (life.waiting and life.reported):
             life.outbox += side_channel
-        elif self._options.recycle_minutes and self._is_worn(life):
+        elif self._is_worn(life):
             logger.info("Replacing player %d, as --recycle-after asks.", player)
             self._fleet.stop(player)
             self._replace(player)
@@ -239,6 +239,9 @@ class PlayerPool:
             raise error  # Its messages are at fault, which a new player would repeat.
         if self._options.env is None:
             self._await_next_play(player, error)
+        elif event.blameless and self._lives[player].reported and self._options.max_lifetime_restarts:
+            logger.warning("%s\nStarting a new player in its place, which uses no restart.", error)
+            self._replace(player)
         elif self.specs:
             self._restart(player, error)
         else:
@@ -269,6 +272,7 @@ class PlayerPool:
 
     def _is_worn(self, life: _Life) -> bool:
         """Players are recycled one at a time, so that the others keep the run going."""
-        due = time.monotonic() - life.born > 60 * self._options.recycle_minutes
-        replacing = any(not other.reported and self._starts[player] > 1 for player, other in self._lives.items())
-        return due and not replacing and self._options.env is not None
+        lifetime = self._options.recycle_after
+        if lifetime is None or self._options.env is None or time.monotonic() - life.born < lifetime:
+            return False
+        return all(other.reported or self._starts[player] == 1 for player, other in self._lives.items())

@@ -8,6 +8,9 @@ from typing import Protocol
 from samesight.observations.reading import Reading
 from samesight.specs import ActionTuple, BehaviorSpec, Steps
 
+EDITOR_PORT = 5004
+PLAYER_PORT = 5005
+
 
 @dataclass(frozen=True)
 class PoolOptions:
@@ -18,7 +21,7 @@ class PoolOptions:
     num_areas: int = 1
     seed: int = 0
     base_port: int | None = None
-    """None means 5004 for the Editor and 5005 for launched players."""
+    """None means `EDITOR_PORT` or `PLAYER_PORT`."""
     listen: str | None = None
     """None means loopback."""
     timeout_wait: float = 60
@@ -33,14 +36,21 @@ class PoolOptions:
     ray_address: str | None = None
     ray_cpus: float = 1
     ray_gpus: float = 0
-    recycle_minutes: float = 0
-    """Replace each launched player after this long, for games that leak. Zero means never."""
+    recycle_after: float | None = None
+    """Replace each launched player after this many seconds, for games that leak."""
     first_worker: int = 0
     """Added to a player's number in its port and in its log's name."""
     exact_port: bool = False
     """Raise `PortBusyError` where a launched player would move to a free port."""
     wait_for_next_play: bool = True
     """When false, the Editor's stop raises `PlayerStoppedError`."""
+    name_arguments: bool = False
+    """Warnings name the arguments of `UnityEnvironment` instead of the commands' flags."""
+
+    def port(self, player: int) -> int:
+        """The port that a player gets unless it is busy."""
+        default = EDITOR_PORT if self.env is None else PLAYER_PORT
+        return (default if self.base_port is None else self.base_port) + self.first_worker + player
 
 
 @dataclass(slots=True)

@@ -144,13 +144,14 @@ class RayFleet:
 
     def _on_death(self, post: _Post, error: Exception) -> None:
         self._dismiss(post)
-        if post.node is None and post.attempt < _PLACEMENTS:
+        blameless = isinstance(error, self._ray.exceptions.RayActorError)
+        if (post.node is None or (blameless and not post.connected)) and post.attempt < _PLACEMENTS:
             # We hear of a dead node before Ray does, so Ray may send the replacement there too.
             self._place(post.assignment, post.attempt + 1)
             return
         player, cause = post.assignment.player, shorten(str(error).strip().rpartition("\n")[2], _CAUSE_CHARACTERS)
         what = f"Player {player} was lost with its Ray actor or node ({post.node or 'not placed'}). Ray says: {cause}"
-        self._events.append(Lost(player, PlayerError(what)))
+        self._events.append(Lost(player, PlayerError(what), blameless))
 
     def _on_placed(self, post: _Post, node: str, version: str) -> None:
         if version != __version__:
@@ -224,7 +225,7 @@ class RayFleet:
     def _check_placement(self) -> None:
         now, patience = self._clock.read(), self._options.timeout_wait
         late = sum(post.node is None and now - post.asked > patience for post in self._posts.values())
-        if late and late == self._options.num_envs:
+        if late and late == len(self._posts) and not self._events:  # An event may bring a replacement.
             raise PlayerError(
                 f"Ray placed no player within {patience:g} s (--timeout-wait). {self._cluster.describe_shortage()}"
             )

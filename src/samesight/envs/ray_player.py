@@ -50,17 +50,19 @@ class _CompactPickler(pickle.Pickler):
     """Sends images as bytes where that loses nothing, and keeps their memory layout, which pickle would not."""
 
     def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray) or value.ndim != 4:
+        if not isinstance(value, np.ndarray):
             return NotImplemented
+        if value.ndim != 4:  # NumPy's own way costs twice as much for a small array.
+            return np.ndarray, (value.shape, value.dtype.str, value.tobytes())
         compact = to_bytes(value)
         images = value if compact is None else compact
         axes = np.argsort(images.strides)[::-1]
         stored = images.transpose(axes)
-        return _restore_images, (stored.reshape(-1), stored.shape, np.argsort(axes).tolist())
+        return _restore_images, (stored.shape, stored.dtype.str, stored.tobytes(), np.argsort(axes).tolist())
 
 
-def _restore_images(values: Any, shape: tuple[int, ...], axes: list[int]) -> Any:
-    return values.reshape(shape).transpose(axes)
+def _restore_images(shape: tuple[int, ...], dtype: str, data: bytes, axes: list[int]) -> Any:
+    return np.ndarray(shape, dtype, data).transpose(axes)
 
 
 def pickled(delivery: Delivery) -> bytes:

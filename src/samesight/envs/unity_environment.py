@@ -3,7 +3,6 @@
 import atexit
 import logging
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,7 +14,8 @@ from samesight import errors
 from samesight.envs.agent_steps import BaseEnv, BehaviorMapping, DecisionSteps, TerminalSteps, split_steps
 from samesight.envs.as_sent import spec_as_sent, steps_as_sent
 from samesight.envs.launch import open_pool
-from samesight.envs.pool import PoolOptions, Report
+from samesight.envs.pool import EDITOR_PORT, PLAYER_PORT, PoolOptions, Report
+from samesight.envs.wording import with_arguments
 from samesight.observations.reading import Reading
 from samesight.protocol import channels, handshake
 from samesight.protocol.messages_pb2 import UnityRLCapabilitiesProto
@@ -38,13 +38,6 @@ _SCRIPT_ERRORS: dict[type[Exception], type[errors.UnityException]] = {
     errors.PlayerStoppedError: errors.UnityCommunicatorStoppedException,
     errors.ObservationError: errors.UnityObservationException,
 }
-_ARGUMENTS = {
-    "--env": "file_name",
-    "--env-args": "additional_args",
-    "--image-order": "image_order",
-    "--no-graphics": "no_graphics=True",
-    "--timeout-wait": "timeout_wait",
-}
 
 
 @contextmanager
@@ -56,7 +49,7 @@ def script_errors() -> Iterator[None]:
         raise
     except (errors.PlayerError, errors.ProtocolError, errors.InputError) as error:
         kind = _SCRIPT_ERRORS.get(type(error), errors.UnityEnvironmentException)
-        raise kind(re.sub(r"--[a-z-]+", lambda flag: _ARGUMENTS.get(flag[0], flag[0]), str(error))) from None
+        raise kind(with_arguments(str(error))) from None
 
 
 class _Settings:
@@ -88,8 +81,8 @@ class UnityEnvironment(BaseEnv):
     """
 
     API_VERSION = handshake.API_VERSION
-    DEFAULT_EDITOR_PORT = 5004
-    BASE_ENVIRONMENT_PORT = 5005
+    DEFAULT_EDITOR_PORT = EDITOR_PORT
+    BASE_ENVIRONMENT_PORT = PLAYER_PORT
 
     def __init__(
         self,
@@ -125,6 +118,7 @@ class UnityEnvironment(BaseEnv):
             first_worker=worker_id,
             exact_port=True,
             wait_for_next_play=False,
+            name_arguments=True,
         )
         self._patience = timeout_wait + (0 if file_name is None else _POOL_GOES_FIRST_SECONDS)
         self._images_as_sent = images_as_sent
@@ -211,16 +205,16 @@ class UnityEnvironment(BaseEnv):
         self._only_peeked = False
 
     def _readings(self, spec: BehaviorSpec) -> tuple[Reading | None, ...]:
-        """How the images that the script got were read, for the metadata of an exported model."""
+        """How the images of the behavior with this spec were read off the wire."""
         names = [name for name, known in self._pool.specs.items() if known == spec]
-        return self._pool.readings(split_team(names[0])[0]) if names and not self._images_as_sent else ()
+        return self._pool.readings(split_team(names[0])[0]) if names else ()
 
     def _connect(self) -> None:
         with script_errors():
             try:
                 self._pool = open_pool(self._options)
             except errors.PortBusyError:
-                raise errors.UnityWorkerInUseException(self._options.first_worker) from None
+                raise errors.UnityWorkerInUseException(self._options.first_worker, self._options.port(0)) from None
         self._running = True
         atexit.register(self._disconnect)
         with self._talking():

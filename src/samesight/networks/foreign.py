@@ -1,5 +1,6 @@
 """Export a policy that was trained elsewhere as a model that Unity loads."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import onnx
 import torch
 from torch import nn
 
+from samesight.envs.as_sent import declares_channels_last
 from samesight.envs.unity_environment import UnityEnvironment
 from samesight.errors import ExportError, InputError, ModelError
 from samesight.model.contract import contract_problems
@@ -23,12 +25,15 @@ from samesight.model.runner import OnnxPolicy
 from samesight.model.session import Session
 from samesight.networks.foreign_ops import Unsupported, translate
 from samesight.networks.foreign_trace import Recording, Value
+from samesight.observations.reading import Reading
 from samesight.specs import ActionSpec, BehaviorSpec, Floats
 
 # A prime that few layers have as a size, so that a tensor whose first axis is not the batch stands out.
 _TRACED_AGENTS = 13
 _CHECKED_AGENTS = (1, 32)
 _TOLERANCE = 1e-4
+
+logger = logging.getLogger(__name__)
 
 
 def export_policy(
@@ -50,9 +55,14 @@ def export_policy(
     """
     if not isinstance(module, nn.Module) or any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
         raise InputError(f"export_policy needs a plain torch.nn.Module, not a {type(module).__name__}.")
+    if not isinstance(spec, BehaviorSpec):
+        raise InputError(
+            f"export_policy needs one BehaviorSpec, not a {type(spec).__name__}. Pass env.behavior_specs[NAME], or a "
+            "wrapper's behavior_spec."
+        )
     if not isinstance(trained_on, UnityEnvironment | None):
         raise InputError("trained_on must be a UnityEnvironment. A wrapper has its own in `.unity`.")
-    readings = trained_on._readings(spec) if trained_on else ()
+    readings = _readings(trained_on, spec) if trained_on else ()
     package_version = package_version or (trained_on.package_version if trained_on else "")
     with _for_inference(module):
         model, raw_output = _translate(module, spec)
@@ -65,6 +75,28 @@ def export_policy(
             raise ExportError(f"Unity would not run this policy. {' '.join(problems)}")
         _check_against(module, model, raw_output, spec)
     return _save(model, Path(path))
+
+
+def _readings(trained_on: UnityEnvironment, spec: BehaviorSpec) -> tuple[Reading | None, ...]:
+    """What the file may vouch for: nothing, if the policy saw other images than the engine will feed it."""
+    readings = trained_on._readings(spec)
+    if not trained_on._images_as_sent or not any(sensor.is_image for sensor in spec.observation_specs):
+        return readings
+    if declares_channels_last(trained_on.package_version):
+        raise InputError(
+            "This policy learned from (height, width, channels) images, because of images_as_sent, and Unity feeds a "
+            "model (channels, height, width). Begin its forward with image.permute(0, 2, 3, 1), and export it with "
+            "the spec of a UnityEnvironment without images_as_sent."
+        )
+    if any(
+        reading and (reading.red_only or (reading.order == "hwc" and reading.source != "format"))
+        for reading in readings
+    ):
+        logger.warning(
+            "Because of images_as_sent, this policy learned from other images than Unity will feed it. Before you use "
+            "the file, run `samesight check` on it and make the repair that it names."
+        )
+    return ()
 
 
 @contextmanager
