@@ -20,14 +20,15 @@ from tests.support import PLAYER, free_port
 
 pytestmark = pytest.mark.usefixtures("here")
 
-MAX_STEPS, LESSON_STEPS, LESSONS = 1_000_000, 150, 50
+MAX_STEPS = 1_000_000
+LESSON_ENDS = [50 * n * n + 1 for n in range(1, 13)]
 TEAMS = ["--teams", "2"]
 OPTIONS = toy.config(
     max_steps=MAX_STEPS,
     checkpoint_interval=64,
     keep_checkpoints=2,
     self_play={"save_steps": 40, "team_change": 150, "swap_steps": 30, "window": 3},
-    parameters=toy.lessons(*((n + 1) * LESSON_STEPS / MAX_STEPS for n in range(LESSONS))),
+    parameters=toy.lessons(*(end / MAX_STEPS for end in LESSON_ENDS)),
 )
 
 
@@ -71,7 +72,7 @@ def resume_and_compare(before):
 
     lesson, after = facts.shared.lessons["level"], toy.newest()
     assert result.steps == {"Toy": facts.step}
-    assert lesson == min((facts.step - 1) // LESSON_STEPS, LESSONS)
+    assert lesson == sum(end < facts.step for end in LESSON_ENDS)
     assert seen["level"] == 10 + lesson
     for status in (seen["status"], toy.status()):
         assert status["level"]["lesson_num"] == lesson

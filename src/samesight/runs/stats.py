@@ -60,10 +60,11 @@ class Stats:
 
     def summarise(self, behavior: str, step: int) -> Summary:
         """Return everything since the last summary, and start afresh."""
-        scalars, histograms = {}, {}
+        scalars: dict[str, float] = {}
+        histograms: dict[str, NDArray[np.float64]] = {}
         self._recent = self.recent_returns()
         if self._episodes:
-            own, group, lengths = (np.concatenate([each[field] for each in self._episodes]) for field in range(3))
+            own, group, lengths = np.concatenate([each[:3] for each in self._episodes], axis=1)
             self.grouped = self.grouped or bool(group.any())
             histograms = {REWARD: own, GROUP_REWARD: group} if self.grouped else {REWARD: own}
             scalars = {tag: float(values.mean()) for tag, values in histograms.items()}
