@@ -10,14 +10,14 @@ from samesight.envs.pool import Pool
 from samesight.errors import InputError
 from samesight.model.interface import sensor_inputs
 from samesight.model.mends import expects_barracuda
-from samesight.observations.order import parse_version
+from samesight.observations.trained_with import TrainedWith, package_problem
 from samesight.playback.on_player import open_player
 from samesight.runs.checkpoint import Checkpoint
 from samesight.runs.files import write_whole
 from samesight.runs.restoring import misfit, model_of, spec_differences
 from samesight.runs.starting import open_checkpoint
 from samesight.runs.upstream.convert import convert, model_beside
-from samesight.runs.upstream.order import TrainedWith, settle_images
+from samesight.runs.upstream.order import settle_images
 from samesight.runs.upstream.originals import is_our_model
 from samesight.runs.upstream.saved import Saved
 from samesight.runs.upstream.trial import Game
@@ -43,8 +43,10 @@ def export(
     """`source` is a run's folder, a behavior's folder or a checkpoint. Return the checkpoint that was used."""
     if output.suffix.lower() != ".onnx":
         raise InputError(f"Unity imports a model only if its name ends in .onnx, which {output} does not.")
-    if package_version and parse_version(package_version) is None:
-        raise InputError(f"--for-package is '{package_version}'. Give a version of com.unity.ml-agents, such as 3.0.0.")
+    if package_version and (problem := package_problem(package_version)):
+        raise InputError(
+            f"--for-package '{package_version}' {problem}. Give com.unity.ml-agents' version, such as 3.0.0."
+        )
     told, found = TrainedWith.parse(trained_with), open_checkpoint(source, behavior)
     _refuse_to_replace_original(output, found.path)
     if isinstance(found, Checkpoint):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from samesight.config.schema import RunOptions
 from samesight.errors import CheckpointError
+from samesight.observations.trained_with import TrainedWith
 from samesight.runs.checkpoint import SUFFIX, Checkpoint, DamagedCheckpointError, SharedState, read_checkpoint
 from samesight.runs.files import file_name
 from samesight.runs.folder import RunFolder
 from samesight.runs.shelf import Shelf
-from samesight.runs.upstream.order import TrainedWith
 from samesight.runs.upstream.originals import Originals
 from samesight.runs.upstream.saved import Saved, newest_saved, read_saved
 

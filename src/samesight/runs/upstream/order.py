@@ -5,57 +5,22 @@ it averages a one-tag grid's PNG with two empty planes. So both the package and 
 """
 
 import logging
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from samesight.errors import CheckpointError, ConfigError
-from samesight.observations.order import LAST_SCRAMBLING_PACKAGE, order_matters, parse_version
+from samesight.errors import CheckpointError
+from samesight.observations.order import order_matters, parse_version
 from samesight.observations.reading import Reading
+from samesight.observations.trained_with import Format, TrainedWith
 from samesight.runs.checkpoint import Checkpoint
 from samesight.runs.restoring import model_of
-from samesight.runs.upstream.records import Format, Records
+from samesight.runs.upstream.records import Records
 from samesight.runs.upstream.trial import Game
-from samesight.text import printable
 
 log = logging.getLogger(__name__)
 
-FIRST_SCRAMBLING_PACKAGE = (3, 0, 0)
 GRID_SHARE = 1 / 3
 _FIRST_CONVOLUTIONS = ["convolutions.0.weight", "stages.0.entry.weight"]
-
-
-@dataclass(frozen=True)
-class TrainedWith:
-    """The value of `--trained-with`, such as `3.0.0`, `3.0.0,floats` or `3.0.0,png,obs_1=floats`."""
-
-    package: str = ""
-    formats: dict[str, Format] = field(default_factory=dict)
-    """By model input. An empty name stands for all others."""
-
-    @classmethod
-    def parse(cls, text: str | None) -> "TrainedWith":
-        package, formats = "", dict[str, Format]()
-        for word in text.lower().replace(" ", "").split(",") if text else ():
-            if match := re.fullmatch(r"(?:(obs_[0-9]+)=)?(png|floats)", word):
-                formats[match[1] or ""] = "png" if match[2] == "png" else "floats"
-            elif not package and (parse_version(word) or ()) >= (1, 0, 0):
-                package = word
-            else:
-                raise ConfigError(
-                    f"--trained-with '{printable(str(text))}' is not understood. Give the version of the Unity package "
-                    "com.unity.ml-agents (not of Python's mlagents), such as 3.0.0. After a comma may follow how "
-                    "images were sent: png or floats, or obs_1=png for one input."
-                )
-        return cls(package, formats)
-
-    def format_of(self, index: int) -> Format | None:
-        return self.formats.get(f"obs_{index}") or self.formats.get("")
-
-    @property
-    def scrambles(self) -> bool | None:
-        version = parse_version(self.package)
-        return None if version is None else FIRST_SCRAMBLING_PACKAGE <= version <= LAST_SCRAMBLING_PACKAGE
 
 
 def settle_images(checkpoint: Checkpoint, records: Records, told: TrainedWith, game: Game | None) -> None:

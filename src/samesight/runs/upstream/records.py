@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
 from samesight import limits
+from samesight.observations.trained_with import Format
 from samesight.runs.folder import LOGS, STATUS
 
 KEPT, TIMERS = "mlagents", "timers.json"
-Format = Literal["png", "floats"]
 
 
 class _Entry(BaseModel):
