@@ -124,9 +124,9 @@ def test_timers_of_another_session_prove_nothing(here, change):
         export(here / "old", here / "new.onnx")
 
 
-@pytest.mark.parametrize("text", ["latest", "0.30.0", "3.0.0,jpeg", "3.0.0,4.0.0"])
+@pytest.mark.parametrize("text", ["latest", "0.30.0", "1.1.0", "2022.3.10", "3.0.0,jpeg", "3.0.0,4.0.0"])
 def test_a_value_that_is_no_package_is_refused(here, text):
-    with pytest.raises(ConfigError, match="version of the Unity package"):
+    with pytest.raises(ConfigError, match=r"version of com\.unity\.ml-agents"):
         export(here, here / "new.onnx", trained_with=text)
 
 
