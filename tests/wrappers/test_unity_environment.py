@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
-from samesight import errors
+from samesight import envs, errors
 from samesight.envs import ActionTuple, EnvironmentParametersChannel, UnityEnvironment
 from tests.support import PLAYER, free_port
 from tests.wrappers.scenes import player, scene
@@ -66,6 +66,8 @@ def test_misuse_raises_the_classes_that_scripts_catch():
         env.get_steps("Probe")
     with pytest.raises(errors.UnityActionException, match=r"shape \(3, 3\).*got \(2, 3\)"):
         env.set_actions(PROBE, ActionTuple(np.zeros((2, 3))))
+    with pytest.raises(errors.UnityActionException, match=r"ActionTuple.*not a ndarray"):
+        env.set_actions(PROBE, np.zeros((3, 3)))
     with pytest.raises(IndexError, match="Agent 7"):
         env.set_action_for_agent(PROBE, 7, ActionTuple(np.zeros((1, 3))))
     env.close()
@@ -77,6 +79,17 @@ def test_misuse_raises_the_classes_that_scripts_catch():
 def test_a_bad_path_names_the_argument_and_not_a_flag(tmp_path):
     with pytest.raises(errors.UnityEnvironmentException, match="Give file_name the path"):
         UnityEnvironment(str(tmp_path / "Missing"))
+
+
+def test_arguments_in_one_string_are_refused_and_not_passed_letter_by_letter():
+    with pytest.raises(errors.UnityEnvironmentException, match=r"\['--game', 'ball'\]"):
+        UnityEnvironment(PLAYER, additional_args="--game ball")
+
+
+@pytest.mark.parametrize("wrapper", ["UnityGymnasiumEnv", "UnityVectorEnv", "UnityParallelEnv", "UnityAECEnv"])
+def test_a_wrapper_given_a_path_says_what_it_needs(wrapper):
+    with pytest.raises(errors.UnityEnvironmentException, match="needs a UnityEnvironment, not a str"):
+        getattr(envs, wrapper)("game:ball")
 
 
 def test_warnings_name_arguments_and_not_flags(caplog):

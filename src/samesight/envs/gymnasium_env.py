@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from samesight.envs.agent_steps import DecisionStep
 from samesight.envs.gymnasium_spaces import BehaviorSpaces, choose_behavior, picture
-from samesight.envs.unity_environment import UnityEnvironment
+from samesight.envs.unity_environment import UnityEnvironment, peek
 from samesight.errors import UnityEnvironmentException
 from samesight.specs import Bools, Floats
 from samesight.text import printable
@@ -28,7 +28,7 @@ class UnityGymnasiumEnv(gymnasium.Env[Any, Any]):
         uint8_images: bool = False,
         render_mode: str | None = None,
     ) -> None:
-        unity._peek()
+        peek(unity)
         self.unity, self.render_mode = unity, render_mode
         self.behavior = choose_behavior(unity.behavior_specs, behavior)
         self.behavior_spec = unity.behavior_specs[self.behavior]

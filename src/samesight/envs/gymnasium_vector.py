@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from samesight.envs.agent_steps import DecisionSteps, TerminalSteps
 from samesight.envs.gymnasium_spaces import BehaviorSpaces, choose_behavior
-from samesight.envs.unity_environment import UnityEnvironment
+from samesight.envs.unity_environment import UnityEnvironment, peek
 from samesight.errors import UnityEnvironmentException
 from samesight.specs import ActionTuple, Bools, Floats
 
@@ -63,7 +63,7 @@ class UnityVectorEnv(VectorEnv[Any, Any, NDArray[Any]]):
     ) -> None:
         if num_envs is not None and num_envs < 1:
             raise UnityEnvironmentException(f"num_envs must be at least 1, not {num_envs}.")
-        unity._peek()
+        peek(unity)
         self.unity = unity
         self.behavior = choose_behavior(unity.behavior_specs, behavior)
         self.behavior_spec = unity.behavior_specs[self.behavior]

@@ -11,7 +11,7 @@ from pettingzoo import ParallelEnv
 
 from samesight.envs.agent_steps import DecisionStep, TerminalStep
 from samesight.envs.gymnasium_spaces import BehaviorSpaces
-from samesight.envs.unity_environment import UnityEnvironment
+from samesight.envs.unity_environment import UnityEnvironment, peek
 from samesight.errors import UnityActionException
 from samesight.text import printable
 
@@ -52,7 +52,7 @@ class UnityParallelEnv(ParallelEnv):  # type: ignore[misc]
         self._restarted_cleanly = False
         self.agents: list[str] = []
         self.possible_agents: list[str] = []
-        unity._peek()
+        peek(unity)
         self._meet_agents()  # Libraries read the agents and their spaces before they reset.
 
     def observation_space(self, agent: str) -> Space[Any]:

@@ -103,6 +103,8 @@ class UnityEnvironment(BaseEnv):
     ) -> None:
         if file_name is None and worker_id != 0:
             raise errors.UnityEnvironmentException("The Editor is always worker 0. Give a file_name, or no worker_id.")
+        if isinstance(additional_args, str):
+            raise errors.UnityEnvironmentException(f"additional_args must be a list: {additional_args.split()}.")
         self._options = PoolOptions(
             env=None if file_name is None else os.fspath(file_name),
             env_args=tuple(map(str, additional_args or ())),
@@ -190,12 +192,6 @@ class UnityEnvironment(BaseEnv):
     def __exit__(self, *_: object) -> None:
         if not self.closed:
             self.close()
-
-    def _peek(self) -> None:
-        """Start the first episode, so that a wrapper can learn its spaces."""
-        if not self._started:
-            self.reset()
-            self._only_peeked = True
 
     def _begin(self, seed: int | None) -> None:
         """A wrapper's reset. Any but Unity's first plays one zero action, so an episode that was peeked at is kept."""
@@ -291,6 +287,10 @@ class UnityEnvironment(BaseEnv):
         return self._specs[behavior_name]
 
     def _check_shapes(self, behavior_name: str, action: ActionTuple, agents: int) -> None:
+        if not isinstance(action, ActionTuple):
+            raise errors.UnityActionException(
+                f"Pass ActionTuple(continuous=..., discrete=...) as the action, not a {type(action).__name__}."
+            )
         actions = self._spec(behavior_name).action_spec
         for kind, size in (("continuous", actions.continuous_size), ("discrete", actions.discrete_size)):
             if (shape := getattr(action, kind).shape) != (agents, size):
@@ -298,3 +298,14 @@ class UnityEnvironment(BaseEnv):
                     f"Behavior '{printable(behavior_name)}' needs {kind} actions of shape {(agents, size)}, a row "
                     f"for each deciding agent, but got {shape}."
                 )
+
+
+def peek(unity: UnityEnvironment) -> None:
+    """Start the first episode, so that a wrapper can learn its spaces."""
+    if not isinstance(unity, UnityEnvironment):
+        raise errors.UnityEnvironmentException(
+            f"A wrapper needs a UnityEnvironment, not a {type(unity).__name__}. Pass UnityEnvironment(file_name)."
+        )
+    if not unity._started:
+        unity.reset()
+        unity._only_peeked = True
