@@ -37,9 +37,10 @@ class Engine:
         observation = {"shape": shape or [len(values)], "float_data": {"data": values}, "name": name}
         observation["dimension_properties"] = [1, 2, 2] if shape else [1]
         records = [{"id": agent, "observations": [observation]} for agent in range(agents)]
+        listed = pb.UnityRLOutputProto.ListAgentInfoProto(value=records)
         brain = {"brain_name": BEHAVIOR, "action_spec": {"num_continuous_actions": 1}}
         return self.call(
-            rl_output={"agentInfos": {BEHAVIOR: {"value": records}}, "side_channel": side_channel},
+            rl_output={"agentInfos": {BEHAVIOR: listed}, "side_channel": side_channel},
             rl_initialization_output={"brain_parameters": [brain]},
         )
 

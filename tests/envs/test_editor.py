@@ -137,7 +137,8 @@ def test_a_step_of_64_mib_arrives_whole(port, either_server):
     def script():
         editor, _ = press_play(port, steps=0)
         brain = {"brain_parameters": [{"brain_name": "Big"}]}
-        editor.call(rl_output={"agentInfos": {"Big": {"value": [record] * 256}}}, rl_initialization_output=brain)
+        listed = pb.UnityRLOutputProto.ListAgentInfoProto(value=[record] * 256)
+        editor.call(rl_output={"agentInfos": {"Big": listed}}, rl_initialization_output=brain)
         editor.stop()
 
     with pool_of(None, base_port=port) as pool:

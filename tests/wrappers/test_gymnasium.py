@@ -122,7 +122,7 @@ def test_agents_that_decide_in_turn_get_only_their_own_actions(caplog):
             observations, *_, info = env.step(np.full((2, 3), tick))
         assert observations[:, 4].tolist() == [4, 3]
 
-        env = UnityVectorEnv(unity)
-        env.reset()
-        assert all(env.step(np.zeros((1, 3)))[4]["deciding"].all() for _ in range(3))
+        narrow = UnityVectorEnv(unity)  # `env` stays alive, since some Gymnasium versions close what is dropped.
+        narrow.reset()
+        assert all(narrow.step(np.zeros((1, 3)))[4]["deciding"].all() for _ in range(3))
     assert "Pass a larger num_envs" in caplog.text
