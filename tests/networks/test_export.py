@@ -8,6 +8,7 @@ from samesight.errors import ConfigError, ExportError, InputError
 from samesight.model.metadata import ModelMetadata, read_metadata
 from samesight.model.runner import OnnxPolicy
 from samesight.networks.actor import Actor
+from samesight.networks.body import SensorEncoder
 from samesight.networks.export import export_actor
 from samesight.networks.intake import Normalizer
 from samesight.networks.layers import Linear
@@ -171,3 +172,14 @@ def test_sharing_matrices_between_equal_goals_changes_nothing():
     layer = trained_looking([GOAL, VECTOR]).body.goal_layer
     values, goals = torch.randn(9, 16), torch.eye(2)[torch.arange(9) % 2]
     torch.testing.assert_close(layer(values, goals), layer(values, goals.clone().requires_grad_()))
+
+
+def test_joining_the_first_convolutions_changes_no_output_or_gradient():
+    stacked = ObservationSpec((6, 20, 28))
+    encoders = [SensorEncoder([stacked, VECTOR], NetworkSettings(hidden_units=8)) for _ in range(3)]
+    observations, results = [torch.rand(5, *stacked.shape), torch.rand(5, 5)], []
+    for encoded in (SensorEncoder.together(encoders, observations), [each(observations) for each in encoders]):
+        outputs = torch.stack([each.senses for each in encoded])
+        weights = [parameter for each in encoders for parameter in each.parameters()]
+        results.append((outputs, torch.autograd.grad(outputs.square().sum(), weights)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

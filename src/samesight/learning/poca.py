@@ -13,6 +13,7 @@ from samesight.learning.recurrence import recall_at, remember
 from samesight.learning.segments import Segments
 from samesight.learning.signals import Loss
 from samesight.learning.store import NO_ROW, TERMINATED
+from samesight.networks.body import Encoded
 from samesight.networks.critics import GroupCritic
 from samesight.specs import Bools, Ints
 
@@ -50,7 +51,7 @@ class POCA(OnPolicyLearner):
         return self.critic.estimate(recall_at(self.critic.memory, "value", batch, features), sizes)
 
     def _critic_loss(
-        self, batch: Batch, inputs: list[Tensor], features: Tensor, returns: Tensor, before: Estimates, epsilon: float
+        self, batch: Batch, seen: Encoded, features: Tensor, returns: Tensor, before: Estimates, epsilon: float
     ) -> Loss:
         critic = self.critic
         sizes, *streams = self._features(batch)

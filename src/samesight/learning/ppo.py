@@ -16,7 +16,7 @@ from samesight.learning.recurrence import recall_at, remember
 from samesight.learning.segments import Segments
 from samesight.learning.signals import Loss, absorb
 from samesight.learning.store import NO_ROW, TERMINATED
-from samesight.networks.body import Body
+from samesight.networks.body import Body, Encoded, SensorEncoder
 from samesight.networks.critics import Critic
 from samesight.networks.layers import Linear, xavier
 from samesight.specs import Bools, Floats, Ints
@@ -41,6 +41,8 @@ class OnPolicyLearner(Learner):
         assert isinstance(self.settings.hyperparameters, POCASettings)
         self.hyper = self.settings.hyperparameters
         self.quota = self.patience = max(self.hyper.buffer_size, self.hyper.batch_size)
+        self._encoders = [self.actor.body.encoder]
+        """The actor's, then that of a critic that takes the same observations."""
 
     def update(self, trajectories: Segments, step: int) -> None:
         hyper, pieces = self.hyper, trajectories.cut(self.piece)
@@ -70,14 +72,14 @@ class OnPolicyLearner(Learner):
         self._note_per_signal("Value Estimate", before.values)
 
         def loss(batch: Batch) -> Loss:
-            inputs = self.actor.intake.forward(batch.observations)
-            features = self.actor.body.forward(inputs, batch.sequences("actor"))
+            seen = SensorEncoder.together(self._encoders, self.actor.intake.forward(batch.observations))
+            features = self.actor.body.finish(seen[0], batch.sequences("actor"))
             distribution = self.actor.distribution(features, batch.forbidden)
             log_probs = distribution.log_probs(batch.continuous, batch.discrete)
             old_log_probs = batch.gather(self.store.log_probs)
             policy = maths.clipped_policy_loss(log_probs, old_log_probs, batch.pick(advantages), epsilon)
             entropy = distribution.entropy()
-            critic = self._critic_loss(batch, inputs, features, batch.pick(returns), before, epsilon)
+            critic = self._critic_loss(batch, seen[-1], features, batch.pick(returns), before, epsilon)
             total = policy.add(critic.total, alpha=VALUE_WEIGHT).sub(entropy, alpha=beta)
             return Loss(total, {POLICY_LOSS: policy, "Policy/Entropy": entropy, **critic.figures})
 
@@ -132,7 +134,7 @@ class OnPolicyLearner(Learner):
         raise NotImplementedError
 
     def _critic_loss(
-        self, batch: Batch, inputs: list[Tensor], features: Tensor, returns: Tensor, before: Estimates, epsilon: float
+        self, batch: Batch, seen: Encoded, features: Tensor, returns: Tensor, before: Estimates, epsilon: float
     ) -> Loss:
         raise NotImplementedError
 
@@ -147,6 +149,7 @@ class PPO(OnPolicyLearner):
             self.value_heads = Linear(self.actor.body.size, 1, xavier(), heads=signals)
         else:
             self.critic = Critic(setup.spec, self.settings.network_settings, signals)
+            self._encoders.append(self.critic.body.encoder)
         self._start()
 
     def _estimate(self, pieces: Segments) -> Estimates:
@@ -160,13 +163,13 @@ class PPO(OnPolicyLearner):
         return heads(recall_at(body.memory, "critic", batch, self._features(batch)))
 
     def _critic_loss(
-        self, batch: Batch, inputs: list[Tensor], features: Tensor, returns: Tensor, before: Estimates, epsilon: float
+        self, batch: Batch, seen: Encoded, features: Tensor, returns: Tensor, before: Estimates, epsilon: float
     ) -> Loss:
         """A plain squared error: ML-Agents means to clip it but does not, and configs were tuned on that."""
         if self.critic is None:
             values = self.value_heads.forward(features)
         else:
-            values = self.critic.forward(inputs, batch.sequences("critic"))
+            values = self.critic.heads.forward(self.critic.body.finish(seen, batch.sequences("critic")))
         error = functional.mse_loss(values, returns)
         return Loss(error, {"Losses/Value Loss": error})
 

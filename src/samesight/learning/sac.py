@@ -17,7 +17,7 @@ from samesight.learning.recurrence import remember
 from samesight.learning.replay import Replay
 from samesight.learning.segments import Segments
 from samesight.learning.signals import Loss, absorb
-from samesight.networks.body import Encoded
+from samesight.networks.body import Encoded, SensorEncoder
 from samesight.networks.critics import Critic
 from samesight.networks.layers import concat
 from samesight.specs import Ints
@@ -63,6 +63,7 @@ class SAC(Learner):
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
         self._start()
+        self._encoders = [each.body.encoder for each in (self.actor, self.value, self.q1, self.q2)]
         self._q1_parameters = list(self.q1.parameters())
         self._followers = [
             (a.data, b.data) for a, b in zip(self.target.parameters(), self.value.parameters(), strict=True)
@@ -134,10 +135,10 @@ class SAC(Learner):
         return Batch(self.store, self.device, pieces, np.arange(len(pieces)))
 
     def _loss(self, batch: Batch) -> Loss:
-        inputs = self.actor.intake.forward(batch.observations)
-        distribution = self.actor.forward(inputs, batch.forbidden, batch.sequences("actor"))
-        values = self.value.forward(inputs, batch.sequences("value"))
-        seen1, seen2 = self.q1.body.encoder.forward(inputs), self.q2.body.encoder.forward(inputs)
+        actor, value = self.actor, self.value
+        own, valued, seen1, seen2 = SensorEncoder.together(self._encoders, actor.intake.forward(batch.observations))
+        distribution = actor.distribution(actor.body.finish(own, batch.sequences("actor")), batch.forbidden)
+        values = value.heads.forward(value.body.finish(valued, batch.sequences("value")))
         taken = batch.continuous if self._size else None
         q1, q2 = self._q(self.q1, "q1", batch, seen1, taken), self._q(self.q2, "q2", batch, seen2, taken)
 
@@ -188,7 +189,7 @@ class SAC(Learner):
 
     def _q(self, critic: Critic, name: str, batch: Batch, seen: Encoded, action: Tensor | None) -> Tensor:
         """Return [steps, signals], or [steps, signals, choices] with discrete actions."""
-        values = critic.heads.forward(critic.body.recall(critic.body.combine(seen, action), batch.sequences(name)))
+        values = critic.heads.forward(critic.body.finish(seen, batch.sequences(name), action))
         return values.unflatten(1, (len(self.by_name), -1)) if self._branches else values
 
     def _next_values(self, batch: Batch) -> Tensor:

@@ -13,7 +13,7 @@ from samesight.networks import attention
 from samesight.networks.goals import GoalLayer
 from samesight.networks.layers import Dense, concat, write_concat
 from samesight.networks.memory import Memory, Sequences
-from samesight.networks.visual import image_encoder
+from samesight.networks.visual import encode_images, image_encoder
 from samesight.specs import ObservationSpec
 
 
@@ -52,9 +52,19 @@ class SensorEncoder(nn.Module):
         self.goal_size = sum(widths[index] for index in self._goals)
 
     def forward(self, observations: Sequence[Tensor]) -> Encoded:
-        values = list(observations)
-        for index, encoder in self._images.items():
-            values[index] = encoder.forward(values[index])
+        return SensorEncoder.together([self], observations)[0]
+
+    @staticmethod
+    def together(encoders: Sequence["SensorEncoder"], observations: Sequence[Tensor]) -> list[Encoded]:
+        """Encode the same observations for several networks of one behavior."""
+        values = [list(observations) for _ in encoders]
+        for index in encoders[0]._images:
+            results = encode_images([each._images[index] for each in encoders], observations[index])
+            for own, result in zip(values, results, strict=True):
+                own[index] = result
+        return [each._join(own) for each, own in zip(encoders, values, strict=True)]
+
+    def _join(self, values: Sequence[Tensor]) -> Encoded:
         parts = [concat([values[index] for index in self._fixed])] if self._fixed else []
         if self.entities is not None:
             parts.append(self.entities([values[index] for index in self._entity_lists], parts[0] if parts else None))
@@ -92,11 +102,12 @@ class Body(nn.Module):
         values = self.dense.forward(encoded.senses if extra is None else torch.cat([encoded.senses, extra], 1))
         return values if self.goal_layer is None else self.goal_layer(values, encoded.goals)
 
-    def recall(self, features: Tensor, sequences: Sequences | None) -> Tensor:
+    def finish(self, encoded: Encoded, sequences: Sequences | None, extra: Tensor | None = None) -> Tensor:
+        features = self.combine(encoded, extra)
         return features if self.memory is None else self.memory(features, sequences)
 
     def forward(self, observations: Sequence[Tensor], sequences: Sequences | None = None) -> Tensor:
-        return self.recall(self.features(observations), sequences)
+        return self.finish(self.encoder.forward(observations), sequences)
 
     def write_features(self, graph: GraphBuilder, inputs: Sequence[str]) -> str:
         senses, goals = self.encoder.write(graph, inputs)

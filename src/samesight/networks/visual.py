@@ -1,6 +1,7 @@
 """The five image encoders of `vis_encode_type`."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from samesight.networks.layers import Linear, array, he, write_reshape, write_sw
 from samesight.specs import ObservationSpec
 
 LEAK = 0.01
+JOINED_FROM_CHANNELS = 6  # With fewer, splitting the result again costs what joining saves.
 # Filters, kernel and stride of each convolution.
 PLAIN = {
     "simple": [(16, 8, 4), (32, 4, 2)],
@@ -54,8 +56,16 @@ class PlainEncoder(nn.Module):
         self.convolutions = nn.ModuleList(self._convolutions)
         self.dense = Linear(channels * math.prod(sides), size, he(1.41))
 
+    @property
+    def first(self) -> Convolution | None:
+        return self._convolutions[0] if self._convolutions else None
+
     def forward(self, images: Tensor) -> Tensor:
-        for convolution in self._convolutions:
+        return self.finish(images, 0)
+
+    def finish(self, images: Tensor, done: int) -> Tensor:
+        """Take the output of the first `done` convolutions."""
+        for convolution in self._convolutions[done:]:
             images = functional.leaky_relu_(convolution.forward(images), LEAK)
         return functional.leaky_relu_(self.dense.forward(images.flatten(1)), LEAK)
 
@@ -111,6 +121,22 @@ class ResidualEncoder(nn.Module):
             value = stage.write(graph, value)
         flat = write_reshape(graph, write_swish(graph, value), self.dense.weight.shape[1])
         return graph.node("Relu", self.dense.write(graph, flat))
+
+
+def encode_images(encoders: Sequence[PlainEncoder | ResidualEncoder], images: Tensor) -> list[Tensor]:
+    """Run the like encoders of several networks on the same images.
+
+    Their first convolutions are most of the work, and run faster as one with all their filters.
+    """
+    plain = [each for each in encoders if isinstance(each, PlainEncoder) and each.first is not None]
+    if len(plain) < 2 or images.shape[1] < JOINED_FROM_CHANNELS:
+        return [each.forward(images) for each in encoders]
+    firsts = [each.first for each in plain if each.first is not None]
+    weight, bias = (torch.cat(parts) for parts in zip(*(first.parameters() for first in firsts), strict=True))
+    joined = functional.leaky_relu_(functional.conv2d(images, weight, bias, firsts[0].stride), LEAK)
+    # Splitting the last axis of the channels-last view keeps the joined gradient channels-last too.
+    parts = joined.permute(0, 2, 3, 1).chunk(len(plain), 3)
+    return [each.finish(part.contiguous().permute(0, 3, 1, 2), 1) for each, part in zip(plain, parts, strict=True)]
 
 
 def image_encoder(sensor: ObservationSpec, kind: str, size: int) -> PlainEncoder | ResidualEncoder:
