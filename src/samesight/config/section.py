@@ -22,7 +22,7 @@ Name = Annotated[str, Field(min_length=1)]
 class Section(BaseModel):
     """One block of the YAML. Its fields are the block's keys."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True, protected_namespaces=())
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
 
 class KeyProblem(ValueError):
