@@ -10,6 +10,7 @@ from samesight.model.runner import OnnxPolicy
 from samesight.networks.actor import Actor
 from samesight.networks.body import SensorEncoder
 from samesight.networks.export import export_actor
+from samesight.networks.inference import CompiledActor, EagerActor
 from samesight.networks.intake import Normalizer
 from samesight.networks.layers import Linear
 from samesight.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
@@ -183,3 +184,15 @@ def test_joining_the_first_convolutions_changes_no_output_or_gradient():
         weights = [parameter for each in encoders for parameter in each.parameters()]
         results.append((outputs, torch.autograd.grad(outputs.square().sum(), weights)))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("case", ["normalised", "memory", "attention beside other senses", "goal"])
+@pytest.mark.parametrize("actions", [HYBRID, ActionSpec(2), ActionSpec(0, (3, 4))], ids=str)
+def test_a_compiled_actor_gives_torchs_outputs(case, actions):
+    sensors, settings = CASES[case]
+    actor = trained_looking(sensors, actions, **settings)
+    forbidden = np.tile(np.arange(7) % 3 == 0, (5, 1)) if actions.discrete_branches else None
+    memory = np.random.default_rng(0).random((5, actor.memory_size), np.float32) if actor.memory_size else None
+    assert CompiledActor.suits(actor)
+    outputs = [kind(actor).run(observe(actor, 5, 1), forbidden, memory) for kind in (CompiledActor, EagerActor)]
+    torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)

@@ -1,6 +1,7 @@
 """`samesight train`, also installed as `mlagents-learn`."""
 
 import argparse
+import gc
 from typing import Any
 
 from samesight.config.flags import FLAGS, spelled
@@ -31,5 +32,6 @@ def typed_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> int:
     from samesight.runs.train import train
 
+    gc.freeze()  # Torch brings many objects that live for good. Walking them slows every collection, and the exit.
     train(arguments.config, **typed_flags(arguments))
     return 0

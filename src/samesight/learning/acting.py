@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from samesight.errors import TrainingError
 from samesight.learning.agents import AgentTable, Crowd
 from samesight.networks.actor import HALF_LOG_TAU, RAW_LIMIT, Actor
-from samesight.networks.intake import to_tensor
+from samesight.networks.inference import CompiledActor, EagerActor
 from samesight.specs import ActionTuple, Floats, Steps
 
 
@@ -30,8 +29,13 @@ class Decision:
 class Policy:
     def __init__(self, actor: Actor, deterministic: bool, random: np.random.Generator) -> None:
         self.actor, self._deterministic, self._random = actor, deterministic, random
-        self._device = actor.device
+        self._network: CompiledActor | EagerActor = EagerActor(actor)
         self._agents = AgentTable(memory=np.zeros((0, actor.memory_size), np.float32))
+
+    def compile(self) -> None:
+        """Act faster, where the network allows. From now on, call this again whenever the weights have changed."""
+        if CompiledActor.suits(self.actor):
+            self._network = CompiledActor(self.actor)
 
     def forget(self, player: int | None = None) -> None:
         self._agents.forget(player)
@@ -46,18 +50,14 @@ class Policy:
             memory = self._agents["memory"][slots]
         if not steps.deciding:
             return None
-        with torch.inference_mode():
-            distribution, new_memory = self.actor.step(
-                [to_tensor(values[steps.ended :], self._device) for values in steps.observations],
-                None if steps.forbidden is None else torch.tensor(steps.forbidden, device=self._device),
-                None if memory is None else torch.from_numpy(memory).to(self._device),
-            )
+        deciding = [values[steps.ended :] for values in steps.observations]
+        gaussian, branches, new_memory = self._network.run(deciding, steps.forbidden, memory)
         if new_memory is not None:
-            self._agents["memory"][slots] = new_memory.numpy(force=True)
+            self._agents["memory"][slots] = new_memory
         raw = sent = np.zeros((steps.deciding, 0), np.float32)
         log_probs = []
-        if distribution.continuous is not None:
-            mean, log_std = (each.numpy(force=True) for each in distribution.continuous)
+        if gaussian is not None:
+            mean, log_std = gaussian
             noise = np.zeros_like(mean) if self._deterministic else self._random.standard_normal(mean.shape, np.float32)
             raw = mean + np.exp(log_std) * noise
             log_probs.append(-0.5 * noise * noise - (log_std + HALF_LOG_TAU))
@@ -65,9 +65,9 @@ class Policy:
                 raw = sent = np.tanh(raw)
             else:
                 sent = np.minimum(np.maximum(raw, -RAW_LIMIT), RAW_LIMIT) / RAW_LIMIT
-        choices = np.empty((steps.deciding, len(distribution.branches)), np.int32)
-        for index, branch in enumerate(distribution.branches):
-            choices[:, index], chosen = self._choose(branch.numpy(force=True))
+        choices = np.empty((steps.deciding, len(branches)), np.int32)
+        for index, branch in enumerate(branches):
+            choices[:, index], chosen = self._choose(branch)
             log_probs.append(chosen)
         joined = log_probs[0] if len(log_probs) == 1 else np.concatenate(log_probs, 1)
         if not np.isfinite(raw.sum() + joined.sum()):

@@ -45,7 +45,7 @@ class Curiosity(LearnedSignal):
         total = LOSS_SCALE * (FORWARD_SHARE * forward + (1 - FORWARD_SHARE) * inverse)
         return Loss(total, {"Losses/Curiosity Forward Loss": forward, "Losses/Curiosity Inverse Loss": inverse})
 
-    def stepped(self, figures: dict[str, Tensor]) -> None:
+    def stepped(self, figures: dict[str, float]) -> None:
         self.trained.fill_(1)
 
     def _encode(self, batch: Batch) -> tuple[Tensor, Tensor]:

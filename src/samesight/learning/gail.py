@@ -1,5 +1,7 @@
 """Generative adversarial imitation: reward for steps that a discriminator takes for the expert's."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -69,10 +71,9 @@ class GAIL(LearnedSignal):
             figures |= {KL_TAG: divergence, "Policy/GAIL Beta": self.beta.clone()}
         return Loss(total, figures)
 
-    def stepped(self, figures: dict[str, Tensor]) -> None:
-        if self.code is not None:
-            excess = (figures[KL_TAG] - INFORMATION_LIMIT).nan_to_num(0, 0, 0)
-            self.beta.add_(excess, alpha=BETA_RATE).clamp_(min=0)
+    def stepped(self, figures: dict[str, float]) -> None:
+        if self.code is not None and math.isfinite(figures[KL_TAG]):
+            self.beta.add_(BETA_RATE * (figures[KL_TAG] - INFORMATION_LIMIT)).clamp_(min=0)
 
     def _policy_inputs(self, batch: Batch) -> list[Tensor]:
         """Put actions at the game's scale, or the discriminator would know the expert by that alone."""

@@ -68,7 +68,7 @@ class Learner(nn.Module):
         self.gammas = np.array([signal.gamma for signal in self.by_name.values()], np.float32)
         self.ignores_ends = np.array([signal.ignores_ends for signal in self.by_name.values()])
         self.rows_at_once = chunk_rows(self.actor, self.device)
-        self._figures: defaultdict[str, list[Tensor]] = defaultdict(list)
+        self._figures: defaultdict[str, list[float]] = defaultdict(list)
 
     def update(self, trajectories: Segments, step: int) -> None:
         """Learn from newly closed trajectories."""
@@ -94,10 +94,9 @@ class Learner(nn.Module):
     def take_figures(self) -> dict[str, float]:
         """Return the mean of each figure noted since the last call."""
         figures, self._figures = self._figures, defaultdict(list)
-        stacks = {tag: torch.stack(values) for tag, values in figures.items()}
-        if POLICY_LOSS in stacks and not self.actor.squashed:
-            stacks[POLICY_LOSS] = stacks[POLICY_LOSS].abs()  # As ML-Agents logs it for PPO and POCA.
-        return {tag: values.mean().item() for tag, values in stacks.items()}
+        if POLICY_LOSS in figures and not self.actor.squashed:
+            figures[POLICY_LOSS] = [abs(value) for value in figures[POLICY_LOSS]]  # As ML-Agents logs it.
+        return {tag: sum(values) / len(values) for tag, values in figures.items()}
 
     def _start(self) -> None:
         self.to(self.device)
@@ -126,7 +125,7 @@ class Learner(nn.Module):
         return Extrinsic(settings, with_mates=self.uses_groups)
 
     def _note(self, tag: str, value: float | np.floating) -> None:
-        self._figures[tag].append(torch.tensor(float(value), dtype=torch.float64))
+        self._figures[tag].append(float(value))
 
     def _set_learning_rate(self, step: int) -> None:
         hyperparameters = self.settings.hyperparameters
@@ -139,7 +138,7 @@ class Learner(nn.Module):
         with torch.no_grad():
             rewards = {name: signal.rewards(batch) for name, signal in self.by_name.items()}
         for name in self.learned:
-            self._figures[f"Policy/{name.capitalize()} Reward{PER_STEP}"].append(rewards[name].mean())
+            self._figures[f"Policy/{name.capitalize()} Reward{PER_STEP}"].append(rewards[name].mean().item())
         return torch.stack(list(rewards.values()), 1)
 
     def _over_rows(self, rows: Ints, compute: Callable[[Batch], list[Tensor]]) -> list[Tensor]:
@@ -149,21 +148,21 @@ class Learner(nn.Module):
 
     def _descend(self, batch: Batch, losses: Sequence[Callable[[Batch], Loss]], optimizers: Iterable[Adam]) -> None:
         """Take one gradient step on the sum of the losses."""
-        figures: dict[str, Tensor] = {}
+        figures: defaultdict[str, float] = defaultdict(float)
         for chunk in batch.chunks(self.rows_at_once):
             share = len(chunk) / len(batch)
             for loss in losses:
                 total, parts = loss(chunk)
                 (total if chunk is batch else total * share).backward()
                 for tag, value in parts.items():
-                    figures[tag] = value.detach() if chunk is batch else figures.get(tag, 0) + value.detach() * share
+                    figures[tag] += value.item() * share
         for optimizer in optimizers:
             optimizer.step()
         for signal in self.learned.values():
             if signal.loss in losses:
                 signal.stepped(figures)
-        for tag, value in figures.items():
-            self._figures[tag].append(value)
+        for tag, mean in figures.items():
+            self._figures[tag].append(mean)
 
     def _clone(self, step: int) -> None:
         if self.cloning is not None:

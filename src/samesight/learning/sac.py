@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from samesight.config.schema import SACSettings
 from samesight.learning.batch import Batch
@@ -158,18 +157,19 @@ class SAC(Learner):
             fresh1, fresh2 = (fresh1 * weights).sum(2), (fresh2 * weights.detach()).sum(2)
             q1, q2 = (q1 * chosen).sum(2) / len(chances), (q2 * chosen).sum(2) / len(chances)
         log_pi, alpha = torch.stack(log_probs, 1), self.entropy.log_alpha.detach().exp()
+        mean_log_pi = log_pi.mean(0)
 
         with torch.no_grad():
             future = self._next_values(batch) * (1 - batch.terminated * self.stops_at_end)
             q_target = torch.addcmul(self._rewards(batch), self.discounts, future)
             best = torch.minimum(fresh1, fresh2) / max(len(self._branches), 1)
             value_target = best - (log_pi @ (alpha * self.shares)).unsqueeze(1)
-            mean_log_pi = log_pi.mean(0)
             entropy_gap = (mean_log_pi + self.entropy.targets) * self.shares
-        q1_loss, q2_loss = 0.5 * functional.mse_loss(q1, q_target), 0.5 * functional.mse_loss(q2, q_target)
-        value_loss = 0.5 * functional.mse_loss(values, value_target)
-        policy_loss = (log_pi @ alpha).mean() - fresh1.mean()
-        total = q1_loss + q2_loss + value_loss + policy_loss - self.entropy.log_alpha @ entropy_gap
+            targets = torch.stack([q_target, q_target, value_target])
+        critic_losses = 0.5 * (torch.stack([q1, q2, values]) - targets).square().mean((1, 2))
+        policy_loss = mean_log_pi @ alpha - fresh1.mean()
+        total = critic_losses.sum() + policy_loss - self.entropy.log_alpha @ entropy_gap
+        q1_loss, q2_loss, value_loss = critic_losses.detach().unbind()
         figures = {
             POLICY_LOSS: policy_loss,
             "Losses/Value Loss": value_loss,

@@ -61,7 +61,7 @@ class LearnedSignal(Signal):
     def loss(self, batch: Batch) -> Loss:
         raise NotImplementedError
 
-    def stepped(self, figures: dict[str, Tensor]) -> None:
+    def stepped(self, figures: dict[str, float]) -> None:
         """Hear the figures of a whole batch after its gradient step."""
 
 

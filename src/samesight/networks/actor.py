@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from samesight.config.schema import NetworkSettings
 from samesight.errors import InputError
+from samesight.model.graph import GraphBuilder
 from samesight.networks.body import Body
 from samesight.networks.intake import Intake
 from samesight.networks.layers import Linear, concat, he
@@ -28,8 +29,8 @@ class Gaussian(NamedTuple):
     """Shape [1, size] when it does not depend on the observation."""
 
     def log_prob(self, raw: Tensor) -> Tensor:
-        standard = (raw - self.mean) * torch.exp(-self.log_std)
-        return -0.5 * standard * standard - (self.log_std + HALF_LOG_TAU)
+        standard = (raw - self.mean) / self.log_std.exp()
+        return torch.addcmul(-HALF_LOG_TAU - self.log_std, standard, standard, value=-0.5)
 
     def sample(self) -> Tensor:
         return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
@@ -37,9 +38,11 @@ class Gaussian(NamedTuple):
     def sample_squashed(self) -> tuple[Tensor, Tensor]:
         """Return tanh of a sample, and its log-probability summed over dimensions."""
         noise = torch.randn_like(self.mean)
-        raw = self.mean + self.log_std.exp() * noise
-        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))  # log(1 - tanh^2), without cancelling
-        return raw.tanh(), (-0.5 * noise * noise - HALF_LOG_TAU - self.log_std - log_slope).sum(1)
+        raw = torch.addcmul(self.mean, self.log_std.exp(), noise)
+        # -log(1 - tanh^2) is 2 * (raw + softplus(-2 raw) - log 2), which does not cancel for a large sample.
+        constant = noise.square().mul_(-0.5).sub_(HALF_LOG_TAU + 2 * math.log(2))
+        log_probs = (constant - self.log_std).add(raw, alpha=2).add(functional.softplus(raw * -2), alpha=2)
+        return raw.tanh(), log_probs.sum(1)
 
 
 class Distribution(NamedTuple):
@@ -93,6 +96,15 @@ class Actor(nn.Module):
         if self.body.memory is not None and memory is not None:
             features, memory = self.body.memory.step(features, memory)
         return self.distribution(features, forbidden), memory
+
+    def write_features(self, graph: GraphBuilder) -> tuple[str, str | None]:
+        """Write `step` as far as the heads, with Unity's names for the inputs. Also return the new memory."""
+        sensors = self.spec.observation_specs
+        inputs = [graph.input(f"obs_{index}", sensor.shape) for index, sensor in enumerate(sensors)]
+        features = self.body.write_features(graph, self.intake.write(graph, inputs))
+        if self.body.memory is None:
+            return features, None
+        return self.body.memory.write(graph, features, graph.input("recurrent_in", (1, self.memory_size)))
 
     def distribution(self, features: Tensor, forbidden: Tensor | None) -> Distribution:
         gaussian, branches = None, []

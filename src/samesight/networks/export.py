@@ -43,12 +43,8 @@ def export_actor(actor: Actor, metadata: ModelMetadata, samples: Sequence[Observ
 def _build(actor: Actor) -> tuple[onnx.ModelProto, list[str]]:
     """Also return the inner values that fix the sampled actions: the noise's scale, then each branch's logits."""
     graph = GraphBuilder()
-    inputs = [graph.input(f"obs_{index}", sensor.shape) for index, sensor in enumerate(actor.spec.observation_specs)]
-    features = actor.body.write_features(graph, actor.intake.write(graph, inputs))
+    features, memory = actor.write_features(graph)
     graph.declare_constants(actor.spec.action_spec, actor.memory_size)
-    memory = ""
-    if actor.body.memory is not None:
-        features, memory = actor.body.memory.write(graph, features, graph.input("recurrent_in", (1, actor.memory_size)))
     probes = [_write_continuous(graph, actor, actor.mean.write(graph, features), features)] if actor.mean else []
     if actor.logits is not None:
         bounds = pairwise(accumulate(actor.branch_sizes, initial=0))

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from samesight.errors import ExportError
 from samesight.networks.actor import RAW_LIMIT, Actor, Distribution
+from samesight.networks.inference import open_session
 from samesight.networks.layers import array
 from samesight.specs import Bools, Floats, Observations, ObservationSpec, as_floats
 
@@ -86,9 +87,7 @@ def _require_close(what: str, exported: ArrayLike, live: ArrayLike) -> None:
 def _session(model: onnx.ModelProto, probes: Sequence[str]) -> onnxruntime.InferenceSession:
     probed = copy.deepcopy(model)
     probed.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in probes)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return onnxruntime.InferenceSession(probed.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return open_session(probed)
 
 
 def _with_edge_cases(values: Floats, sensor: ObservationSpec, random: np.random.Generator) -> Floats:

@@ -40,6 +40,7 @@ class Trainer:
         acting = copy.deepcopy(actor).to("cpu" if moved else learner.device) if moved or settings.threaded else actor
         deterministic, (own_random, rival_random) = settings.network_settings.deterministic, learner.random.spawn(2)
         self._policy = Policy(acting, deterministic, own_random)
+        self._policy.compile()
         self.league = League(settings.self_play, acting, rival_random) if settings.self_play else None
         self._opponent = Policy(self.league.opponent, deterministic, rival_random) if self.league else None
         extrinsic = settings.reward_signals.get("extrinsic")
@@ -161,6 +162,7 @@ class Trainer:
             self._collector.sweep(learner.rows_to_keep())
         if self._policy.actor is not learner.actor:
             self._policy.actor.load_state_dict(learner.actor.state_dict())
+        self._policy.compile()
         self.stats.add_figures(learner.take_figures())
         refused = sum(optimizer.refused for optimizer in learner.optimizers.values())
         if refused and not self._refused:

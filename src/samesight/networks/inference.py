@@ -1,0 +1,99 @@
+"""Run an actor for one decision, from arrays to arrays: under torch, or as a graph under onnxruntime."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+
+from samesight.model.graph import GraphBuilder
+from samesight.networks.actor import FORBIDDEN_LOGIT, Actor
+from samesight.networks.intake import to_tensor
+from samesight.networks.layers import array
+from samesight.specs import Bools, Floats, Observations
+
+LARGEST_COMPILED = 2_000_000
+
+
+class Outputs(NamedTuple):
+    gaussian: tuple[Floats, Floats] | None
+    """The mean and the log of the deviation."""
+    branches: list[Floats]
+    """The log-probability of every choice."""
+    memory: Floats | None
+
+
+class EagerActor:
+    """Always has the actor's present weights."""
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor, self._device = actor, actor.device
+
+    def run(self, observations: Sequence[Observations], forbidden: Bools | None, memory: Floats | None) -> Outputs:
+        with torch.inference_mode():
+            (gaussian, branches), new_memory = self._actor.step(
+                [to_tensor(values, self._device) for values in observations],
+                None if forbidden is None else torch.tensor(forbidden, device=self._device),
+                None if memory is None else torch.from_numpy(memory).to(self._device),
+            )
+        return Outputs(
+            None if gaussian is None else (gaussian.mean.numpy(force=True), gaussian.log_std.numpy(force=True)),
+            [branch.numpy(force=True) for branch in branches],
+            None if new_memory is None else new_memory.numpy(force=True),
+        )
+
+
+class CompiledActor:
+    """A copy of the weights as they are now, in the nodes that an export has.
+
+    For a small network, torch spends several times as long between its operations as in them.
+    """
+
+    @staticmethod
+    def suits(actor: Actor) -> bool:
+        """SAC's weights change too often to copy, and torch is the faster on channels-last images."""
+        if actor.squashed or any(sensor.is_image for sensor in actor.spec.observation_specs):
+            return False
+        return actor.device.type == "cpu" and sum(each.numel() for each in actor.parameters()) <= LARGEST_COMPILED
+
+    def __init__(self, actor: Actor) -> None:
+        graph = GraphBuilder()
+        features, memory = actor.write_features(graph)
+        self._inputs = [f"obs_{index}" for index in range(len(actor.spec.observation_specs))]
+        self._choices = sum(actor.branch_sizes)
+        self._log_std = None if actor.log_std is None else array(actor.log_std).copy()
+        if actor.logits is not None:
+            logits = graph.node("Add", actor.logits.write(graph, features), graph.input("penalty", [self._choices]))
+            for start, end in pairwise(accumulate(actor.branch_sizes, initial=0)):
+                branch = graph.node("Slice", logits, axes=[1], starts=[start], ends=[end])
+                graph.output(f"branch_{start}", graph.node("LogSoftmax", branch, axis=1), [end - start])
+        if actor.mean is not None:
+            graph.output("mean", actor.mean.write(graph, features), [actor.spec.action_spec.continuous_size])
+        if memory is not None:
+            graph.output("recurrent_out", memory, (1, actor.memory_size))
+        self._session = open_session(graph.build())
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def run(self, observations: Sequence[Observations], forbidden: Bools | None, memory: Floats | None) -> Outputs:
+        feed = dict(zip(self._inputs, observations, strict=True))
+        if forbidden is not None:
+            feed["penalty"] = forbidden * np.float32(FORBIDDEN_LOGIT)
+        elif self._choices:
+            feed["penalty"] = np.zeros((len(observations[0]), self._choices), np.float32)
+        if memory is not None:
+            feed["recurrent_in"] = memory[:, None]
+        results = self._session.run(self._outputs, feed)
+        new_memory = None if memory is None else results.pop()[:, 0]
+        gaussian = None if self._log_std is None else (results.pop(), self._log_std)
+        return Outputs(gaussian, results, new_memory)
+
+
+def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """Run the nodes as they are written, on one thread. Rewriting a small graph takes longer than it saves."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
