@@ -11,7 +11,8 @@ from samesight.games.catalog import GAMES
 from samesight.runs.checkpoint import read_checkpoint
 from tests.runs.test_learning_unity_configs import GAME, record
 
-SCENE = "--vector 5 --goal 2 --buffer 4x3 --image 3x20x24 --continuous 2 --branches 3 2 --teams 2 --group 2".split()
+SENSES = "--vector 5 --goal 2 --buffer 4x3 --image 3x20x24"
+SCENE = f"{SENSES} --continuous 2 --branches 3 2 --teams 2 --group 2".split()
 GPUS = [f"cuda:{index}" for index in range(torch.cuda.device_count())] + ["mps"] * torch.backends.mps.is_available()
 needs_gpu = pytest.mark.skipif(not GPUS, reason="needs a GPU")
 SMALL = {"hidden_units": 8, "normalize": True}

@@ -1,4 +1,4 @@
-"""The whole road, judged by the stand-in player: it sends what each Unity package sends, and plays as the engine does."""
+"""The whole road, judged by the stand-in player: it sends what Unity sends, and plays as the engine does."""
 
 import re
 
