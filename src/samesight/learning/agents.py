@@ -29,6 +29,7 @@ class Crowd(NamedTuple):
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Crowd":
+        players: Ints
         if len(parts) == 1:
             steps, players = parts[0].steps, np.full(len(parts[0].steps), parts[0].player, np.int64)
         else:
