@@ -54,7 +54,8 @@ class Policy:
         gaussian, branches, new_memory = self._network.run(deciding, steps.forbidden, memory)
         if new_memory is not None:
             self._agents["memory"][slots] = new_memory
-        raw = sent = np.zeros((steps.deciding, 0), np.float32)
+        raw: NDArray[Any] = np.zeros((steps.deciding, 0), np.float32)
+        sent = raw
         log_probs = []
         if gaussian is not None:
             mean, log_std = gaussian
