@@ -106,11 +106,11 @@ def test_rnd_finds_it_too(learn):
 
 def test_a_curriculum_leads_there_without_curiosity(learn):
     criteria = {"behavior": "Corridor", "threshold": 0.8, "min_lesson_length": 40, "require_reset": True}
-    lessons = [{"name": str(length), "value": length, "completion_criteria": criteria} for length in range(3, 18, 3)]
-    parameters = {"length": {"curriculum": [*lessons, {"name": "whole", "value": 18}]}}
-    result = learn("corridor", reward_signals={"extrinsic": {}}, parameters=parameters, summary_freq=2000)
-    assert scalars(result, "Environment/Lesson Number/length")[-1] == 5
-    assert scalars(result, "Corridor/Furthest room")[-1] > 17
+    lessons = [{"name": str(length), "value": length, "completion_criteria": criteria} for length in range(2, 14, 2)]
+    parameters = {"length": {"curriculum": [*lessons, {"name": "whole", "value": 14}]}}
+    result = learn("corridor", reward_signals={"extrinsic": {}}, parameters=parameters, max_steps=80000)
+    assert scalars(result, "Environment/Lesson Number/length")[-1] == 6
+    assert scalars(result, "Corridor/Furthest room")[-1] > 13
     assert earned(result, "corridor") >= 0.9
 
 

@@ -21,7 +21,8 @@ def train_and_play(workload, arguments, folder):
 @pytest.mark.parametrize(
     "arguments",
     [
-        "--shape 4 30 45 --stacks 2",
+        "--shape 3 30 45",
+        pytest.param("--shape 4 30 45 --stacks 2", marks=slow),
         pytest.param("--package 3.0.0", marks=slow),
         pytest.param("--package 2.0.1", marks=slow),
         pytest.param("--package 4.1.0 --floats chw", marks=slow),
