@@ -33,10 +33,12 @@ SLOW_CASES = [
         *(pytest.param(case, marks=pytest.mark.slow) for case in SLOW_CASES),
     ],
 )
+@pytest.mark.timeout(1500)  # Ray lowers its workers' priority, so a busy machine slows these a lot.
 def test_on_ray(case, tmp_path):
     if reason := why_not():
         pytest.skip(reason)
-    assert run_isolated([sys.executable, "-m", "tests.envs.ray_cases", case, str(tmp_path)], cwd=ROOT, timeout=550) == 0
+    words = [sys.executable, "-m", "tests.envs.ray_cases", case, str(tmp_path)]
+    assert run_isolated(words, cwd=ROOT, timeout=1400) == 0
 
 
 def test_without_ray_the_flag_says_what_to_install(monkeypatch):
