@@ -6,16 +6,16 @@ behaviors:
     hyperparameters:
       batch_size: 256
       buffer_size: 2048
-      learning_rate: 0.001
+      learning_rate: 0.0005
       beta: 0.001
-      lambd: 0.9
+      lambd: 0.95
       num_epoch: 8
     network_settings:
       normalize: true
       hidden_units: 64
       num_layers: 2
     reward_signals:
-      extrinsic: {strength: 0.1, gamma: 0.98}
+      extrinsic: {strength: 0.1, gamma: 0.99}
     max_steps: 80000
-    time_horizon: 64
+    time_horizon: 128
     summary_freq: 10000
