@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import select
+import signal
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,6 +80,8 @@ def trainer_on_a_terminal(options, *flags, until):
 
 
 def _work(words, output, prepare):
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests themselves may run under nohup.
     descriptor = os.open(output, os.O_WRONLY | os.O_APPEND)
     for number in (1, 2):
         os.dup2(descriptor, number)
