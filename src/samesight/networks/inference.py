@@ -13,7 +13,7 @@ from samesight.model.graph import GraphBuilder
 from samesight.networks.actor import FORBIDDEN_LOGIT, Actor
 from samesight.networks.intake import to_tensor
 from samesight.networks.layers import array
-from samesight.specs import Bools, Floats, Observations
+from samesight.specs import BehaviorSpec, Bools, Floats, Observations
 
 LARGEST_COMPILED = 2_000_000
 
@@ -46,6 +46,14 @@ class EagerActor:
         )
 
 
+def acts_from_a_copy(spec: BehaviorSpec, is_sac: bool) -> bool:
+    """Say whether acting is best done on a copy of the weights, on the CPU.
+
+    SAC's weights change too often to copy, and images are faster under torch, wherever it runs.
+    """
+    return not is_sac and not any(sensor.is_image for sensor in spec.observation_specs)
+
+
 class CompiledActor:
     """A copy of the weights as they are now, in the nodes that an export has.
 
@@ -54,8 +62,7 @@ class CompiledActor:
 
     @staticmethod
     def suits(actor: Actor) -> bool:
-        """SAC's weights change too often to copy, and torch is the faster on channels-last images."""
-        if actor.squashed or any(sensor.is_image for sensor in actor.spec.observation_specs):
+        if not acts_from_a_copy(actor.spec, actor.squashed):
             return False
         return actor.device.type == "cpu" and sum(each.numel() for each in actor.parameters()) <= LARGEST_COMPILED
 

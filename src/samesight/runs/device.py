@@ -13,6 +13,7 @@ import torch
 from samesight.config.schema import POCASettings, TrainerSettings
 from samesight.errors import ConfigError
 from samesight.networks.actor import Actor
+from samesight.networks.inference import acts_from_a_copy
 from samesight.specs import BehaviorSpec
 
 log = logging.getLogger(__name__)
@@ -67,11 +68,6 @@ def faster_device(spec: BehaviorSpec, settings: TrainerSettings, agents: int) ->
     return faster, f"a trial of this network ran {costs[slower] / costs[faster]:.1f} times as fast there as on {slower}"
 
 
-def acts_on_cpu(spec: BehaviorSpec, settings: TrainerSettings) -> bool:
-    """A few small vectors are not worth the trip to a GPU. SAC's weights change too often to keep a copy."""
-    return settings.trainer_type != "sac" and not any(sensor.is_image for sensor in spec.observation_specs)
-
-
 def threads_for(actor: Actor, batch_size: int, agents: int, most: int) -> Threads:
     # A first convolution does some tens of multiplications for each input value.
     work = sum(parameter.numel() for parameter in actor.parameters())
@@ -110,7 +106,7 @@ def _seconds_per_step(spec: BehaviorSpec, settings: TrainerSettings, agents: int
 
     # An update passes each sample through the actor and its critics.
     passes = 2 * hyper.num_epoch if isinstance(hyper, POCASettings) else 5 * hyper.batch_size / hyper.steps_per_update
-    acting = 0.0 if acts_on_cpu(spec, settings) else time_pass(agents, backward=False)
+    acting = 0.0 if acts_from_a_copy(spec, settings.trainer_type == "sac") else time_pass(agents, backward=False)
     return acting + passes * time_pass(hyper.batch_size, backward=True)
 
 

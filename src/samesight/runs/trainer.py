@@ -15,7 +15,8 @@ from samesight.learning.collector import Collector, Episodes
 from samesight.learning.learner import Learner
 from samesight.learning.segments import Segments
 from samesight.learning.self_play import League, Rotation
-from samesight.runs.device import Threads, acts_on_cpu, use_threads
+from samesight.networks.inference import acts_from_a_copy
+from samesight.runs.device import Threads, use_threads
 from samesight.runs.stats import ELO, Stats
 from samesight.specs import ActionTuple, Observations, Steps, as_floats, split_team
 
@@ -36,7 +37,7 @@ class Trainer:
         self.updated = False
         self._threads, self._rotation, self._newest = threads, rotation, first
         # Acting has weights of its own if an update must not change them under it, or if it runs on another device.
-        moved = learner.device.type != "cpu" and acts_on_cpu(actor.spec, settings)
+        moved = learner.device.type != "cpu" and acts_from_a_copy(actor.spec, actor.squashed)
         acting = copy.deepcopy(actor).to("cpu" if moved else learner.device) if moved or settings.threaded else actor
         deterministic, (own_random, rival_random) = settings.network_settings.deterministic, learner.random.spawn(2)
         self._policy = Policy(acting, deterministic, own_random)
