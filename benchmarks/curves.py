@@ -1,4 +1,4 @@
-"""Return against steps for PPO, SAC, POCA and LSTM, over three seeds. Runs that the output folder has are skipped."""
+"""Return against steps for PPO, SAC, POCA and LSTM, over several seeds. Runs that the output folder has are skipped."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ from benchmarks.training import RunFailed, train
 from benchmarks.workload import ROOT, Workload, load_workload
 
 TITLES = {"ball": "PPO (ball)", "sac": "SAC (ball)", "poca": "POCA (meet)", "cue": "LSTM (cue)"}
-SEEDS = (1, 2, 3)
 POINTS = 15
 
 Curves = dict[str, dict[str, np.ndarray]]  # workload -> side -> returns [seeds, POINTS]
@@ -60,7 +59,7 @@ def kept_curve(path: Path, workload: Workload) -> np.ndarray | None:
 
 def run_missing(args: argparse.Namespace) -> None:
     commands = trainer_commands(args)
-    for seed in SEEDS:
+    for seed in range(1, args.seeds + 1):
         for workload in map(curve_workload, args.names):
             for side, command in commands.items():
                 path = curve_path(args.out, workload, side, seed)
@@ -70,11 +69,11 @@ def run_missing(args: argparse.Namespace) -> None:
                     save_json(path, {"recipe": recipe(workload), "points": read_events(workload, run.results)})
 
 
-def kept_curves(out: Path) -> Curves:
+def kept_curves(out: Path, seeds: int) -> Curves:
     curves: Curves = {}
     for workload in map(curve_workload, TITLES):
         for side in SIDES:
-            kept = [kept_curve(curve_path(out, workload, side, seed), workload) for seed in SEEDS]
+            kept = [kept_curve(curve_path(out, workload, side, seed), workload) for seed in range(1, seeds + 1)]
             if found := [curve for curve in kept if curve is not None]:
                 curves.setdefault(workload.name, {})[side] = np.stack(found)
     return curves
@@ -117,6 +116,7 @@ def main() -> None:
     parser = make_parser("curves", __doc__, base_port=6300)
     add_names(parser, "WORKLOAD", TITLES, TITLES)
     add_trainer_arguments(parser)
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="run seeds 1 to N (default: %(default)s)")
     parser.add_argument("--no-runs", action="store_true", help="only print and draw the curves that are kept")
     parser.add_argument("--picture", type=Path, default=ROOT / "docs" / "curves.png", help="default: %(default)s")
     args = parser.parse_args()
@@ -125,7 +125,7 @@ def main() -> None:
             run_missing(args)
     except RunFailed as error:
         sys.exit(str(error))
-    curves = kept_curves(args.out)
+    curves = kept_curves(args.out, args.seeds)
     print(curves_table(curves))
     print("\n± is the standard deviation across seeds.")
     try:

@@ -128,10 +128,10 @@ def test_memory_by_stretch_leaves_out_the_start_up(tmp_path):
 def test_kept_curves_are_summed_up_across_seeds_until_their_workload_changes(tmp_path):
     cue = curves.curve_workload("cue")
     steps = curves.summary_steps(cue).tolist()
-    for seed in curves.SEEDS:
+    for seed in (1, 2, 3):
         points = list(zip(steps, np.linspace(0, seed, curves.POINTS).tolist(), strict=True))
         save_json(curves.curve_path(tmp_path, cue, "ours", seed), {"recipe": curves.recipe(cue), "points": points})
-    table = curves.curves_table(curves.kept_curves(tmp_path))
+    table = curves.curves_table(curves.kept_curves(tmp_path, 3))
     assert table.splitlines()[2:] == ["| LSTM (cue) | Samesight | 3 | 1.000 ± 0.500 | 2.000 ± 1.000 |"]
     assert curves.kept_curve(curves.curve_path(tmp_path, cue, "ours", 1), cue.with_settings(batch_size=1)) is None
 
