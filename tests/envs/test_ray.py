@@ -1,17 +1,19 @@
 """Real Ray clusters, each inside network and process namespaces of its own. The cases are in `ray_cases.py`."""
 
 import os
-import pickle
 import sys
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 
 from benchmarks.isolation import run_isolated, why_not
 from samesight.envs import shipping
-from samesight.envs.ray_player import pickled
+from samesight.envs.fleet import Stepped
+from samesight.envs.ray_delivery import Delivery
 from samesight.errors import ConfigError
-from samesight.specs import as_floats
+from samesight.protocol.reader import Request
+from samesight.specs import Steps, as_floats
 from tests.envs.driving import pool_of
 from tests.support import ROOT
 
@@ -48,15 +50,34 @@ def test_without_ray_the_flag_says_what_to_install(monkeypatch):
         pool_of(ray_address="local")
 
 
+def delivered(*observations, forbidden=None):
+    """Return four agents' steps as they were sent, as they arrived, and their size on the way."""
+    ids, rewards = np.arange(4, dtype=np.int32), np.arange(4, dtype=np.float32) / 7
+    sent = Steps(list(observations), ids, rewards, ids + 10, -rewards, 1, np.array([True]), forbidden)
+    event = Stepped(3, Request(200, None, {}, {"Bot?team=1": sent}, b"frames"), {"Bot": [None]}, 0.5)
+    data = Delivery(event, logs={"Player-3.log": b"text"}).pack()
+    delivery = Delivery.unpack(data)
+    assert (delivery.event.player, delivery.event.read_as) == (3, {"Bot": [None]})
+    assert (delivery.event.request.side_channel, delivery.logs) == (b"frames", {"Player-3.log": b"text"})
+    return sent, delivery.event.request.steps["Bot?team=1"], len(data)
+
+
+@pytest.mark.parametrize("forbidden", [None, np.eye(3, 5, dtype=bool)], ids=["free", "masked"])
+def test_every_field_of_a_step_arrives(forbidden):
+    values = np.random.default_rng(0).random((4, 6, 5), np.float32)
+    sent, arrived, _ = delivered(values[:, 0], values, forbidden=forbidden)
+    np.testing.assert_equal(astuple(arrived), astuple(sent))
+
+
 @pytest.mark.parametrize("scale", [255, 256], ids=["bytes", "floats"])
 def test_images_travel_as_bytes_when_that_loses_nothing_and_keep_their_layout(scale):
     pixels = np.random.default_rng(0).integers(256, size=(4, 20, 30, 3)).astype(np.float32)
     images = (pixels / np.float32(scale)).transpose(0, 3, 1, 2)
-    data = pickled(images)
-    arrived = pickle.loads(data)
+    _, steps, size = delivered(images)
+    (arrived,) = steps.observations
     np.testing.assert_array_equal(as_floats(arrived), images)
     assert arrived.transpose(0, 2, 3, 1).flags.c_contiguous
-    assert (len(data) < images.nbytes / 3) == (scale == 255)
+    assert (size < images.nbytes / 3) == (scale == 255)
 
 
 @pytest.mark.parametrize(

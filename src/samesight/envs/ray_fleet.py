@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import pickle
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +16,8 @@ from samesight.envs.fleet import Event, Lost, Stepped, Stopwatch
 from samesight.envs.pool import PoolOptions
 from samesight.envs.processes import set_logs_aside
 from samesight.envs.ray_cluster import Cluster
-from samesight.envs.ray_player import Assignment, Delivery
+from samesight.envs.ray_delivery import Delivery
+from samesight.envs.ray_player import Assignment
 from samesight.errors import ConfigError, PlayerError
 from samesight.games.catalog import is_python_game
 
@@ -104,8 +104,7 @@ class RayFleet:
             done, others = self._ray.wait(list(self._calls), timeout=left)
             if done and others:
                 done += self._ray.wait(others, num_returns=len(others), timeout=0)[0]
-            for call in done:
-                self._collect(call)
+            self._collect(done)
             self._check_placement()
             if time.monotonic() >= deadline:
                 break
@@ -130,17 +129,22 @@ class RayFleet:
         post = self._posts[assignment.player] = _Post(assignment, self._actors.remote(), self._clock.read(), attempt)
         self._calls[post.actor.identify.remote()] = post
 
-    def _collect(self, call: Any) -> None:
-        post = self._calls.pop(call)
+    def _collect(self, calls: list[Any]) -> None:
         try:
-            result = self._ray.get(call)
+            results = self._ray.get(calls)
         except self._ray.exceptions.RayError as error:
-            self._on_death(post, error)
+            if len(calls) == 1:
+                self._on_death(self._calls.pop(calls[0]), error)
+            else:  # The error does not say whose it is.
+                for call in calls:
+                    self._collect([call])
             return
-        if post.node is None:
-            self._on_placed(post, *result)
-        else:
-            self._on_delivery(post, result)
+        for call, result in zip(calls, results, strict=True):
+            post = self._calls.pop(call)
+            if post.node is None:
+                self._on_placed(post, *result)
+            else:
+                self._on_delivery(post, result)
 
     def _on_death(self, post: _Post, error: Exception) -> None:
         self._dismiss(post)
@@ -179,7 +183,7 @@ class RayFleet:
             self._events.append(delivery.event)
 
     def _unpack(self, data: bytes) -> Delivery:
-        delivery: Delivery = pickle.loads(data)
+        delivery = Delivery.unpack(data)
         for level, text in delivery.notes:
             logger.log(level, "%s", text)
         for name, written in delivery.logs.items():

@@ -1,25 +1,20 @@
 """The part of a pool that runs beside one player on a Ray node: our server, the process, and the decoding."""
 
 import contextlib
-import io
 import logging
 import os
-import pickle
 import tempfile
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from samesight.envs import shipping
 from samesight.envs.fleet import Event, Lost
 from samesight.envs.local import LocalFleet
 from samesight.envs.pool import PoolOptions
+from samesight.envs.ray_delivery import Delivery
 from samesight.errors import SamesightError
-from samesight.observations.compact import to_bytes
 
 _LOG_SECONDS = 1
 _NOTES_KEPT = 1000
@@ -36,44 +31,8 @@ class Assignment:
     """Of the trainer's copy of the build, if it has one."""
 
 
-@dataclass(slots=True)
-class Delivery:
-    event: Event | None = None
-    needs_build: bool = False
-    logs: dict[str, bytes] = field(default_factory=dict)
-    """By file name, what the player has written since the last delivery."""
-    notes: list[tuple[int, str]] = field(default_factory=list)
-    """Our own log records, as level and text."""
-
-
-class _CompactPickler(pickle.Pickler):
-    """Sends images as bytes where that loses nothing, and keeps their memory layout, which pickle would not."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            return NotImplemented
-        if value.ndim != 4:  # NumPy's own way costs twice as much for a small array.
-            return np.ndarray, (value.shape, value.dtype.str, value.tobytes())
-        compact = to_bytes(value)
-        images = value if compact is None else compact
-        axes = np.argsort(images.strides)[::-1]
-        stored = images.transpose(axes)
-        return _restore_images, (stored.shape, stored.dtype.str, stored.tobytes(), np.argsort(axes).tolist())
-
-
-def _restore_images(shape: tuple[int, ...], dtype: str, data: bytes, axes: list[int]) -> Any:
-    return np.ndarray(shape, dtype, data).transpose(axes)
-
-
-def pickled(delivery: Delivery) -> bytes:
-    """Ray passes plain bytes on as they are, far faster than it serialises a dozen small arrays."""
-    data = io.BytesIO()
-    _CompactPickler(data, protocol=5).dump(delivery)
-    return data.getvalue()
-
-
 class RayPlayer:
-    """One life of one player. Each method returns a pickled `Delivery`."""
+    """One life of one player. Each method returns a packed `Delivery`."""
 
     def __init__(self, assignment: Assignment) -> None:
         self._assignment = assignment
@@ -93,7 +52,7 @@ class RayPlayer:
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
             env = str(shipping.unpack(build, cache / "samesight" / "builds" / task.fingerprint))
         elif task.fingerprint and shipping.fingerprint(Path(str(env))) != task.fingerprint:
-            return pickled(Delivery(needs_build=True))
+            return Delivery(needs_build=True).pack()
         options = replace(task.options, env=env, log_folder=Path(self._logs.name), listen=None)
         try:
             self._fleet = LocalFleet(options, [task.player])
@@ -129,7 +88,7 @@ class RayPlayer:
             delivery.logs = self._new_logs()
         if is_last:
             self._logs.cleanup()
-        return pickled(delivery)
+        return delivery.pack()
 
     def _new_logs(self) -> dict[str, bytes]:
         self._next_logs = time.monotonic() + _LOG_SECONDS
