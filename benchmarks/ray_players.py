@@ -11,17 +11,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from statistics import median
 
 import psutil
 
 from benchmarks.isolation import is_isolated, run_isolated, why_not
+from benchmarks.report import progress
 from benchmarks.training import PATIENCE_SECONDS, lift_thread_limits
 from benchmarks.workload import ROOT, Workload, load_workload
 
 SLEEP_MS = 30
 LINE_STEPS = 1024
+LOADING_SECONDS = 3
+MOST_STEPS = 400_000  # A run is stopped once it has been timed.
 
 
 @dataclass(frozen=True)
@@ -38,46 +42,71 @@ class Pace:
     busy_seconds_per_step: float
 
 
-def plan(players: int, share: float) -> tuple[Workload, int]:
-    """Return the workload and its warm-up in steps.
-
-    Several players are timed over whole buffers, so updates count. One player would need a minute to fill a buffer.
-    """
-    workload = load_workload("limbs").with_player_args("--sleep", str(SLEEP_MS))
+def timed_steps(workload: Workload, players: int, share: float) -> int:
+    """Several players are timed over whole buffers, so updates count. One would need a minute to fill a buffer."""
     buffer = workload.settings["hyperparameters"]["buffer_size"]
-    timed = 4 * LINE_STEPS if players == 1 else buffer * max(1, players // 5)
-    warm_up, timed = (LINE_STEPS * max(1, round(steps * share / LINE_STEPS)) for steps in (players * LINE_STEPS, timed))
-    return workload.with_settings(summary_freq=LINE_STEPS, max_steps=warm_up + timed), warm_up
+    steps = 4 * LINE_STEPS if players == 1 else buffer * max(1, players // 5)
+    return LINE_STEPS * max(1, round(steps * share / LINE_STEPS))
+
+
+def running_players() -> int:
+    """The namespace shows only our own processes."""
+    return sum("--mlagents-port" in (process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"]))
+
+
+def time_lines(trainer: subprocess.Popen[str], players: int, steps: int) -> Pace:
+    """Time the summary lines once every player has loaded, since actors start one after another on a small machine."""
+    output, first, launched = [], None, None
+    for line in trainer.stdout:
+        output.append(line)
+        if not (found := re.search(r"Step: (\d+)\. Time Elapsed", line)):
+            continue
+        main = next(thread for thread in psutil.Process(trainer.pid).threads() if thread.id == trainer.pid)
+        mark = Mark(int(found[1]), time.monotonic(), main.user_time + main.system_time)
+        if launched is None:
+            launched = mark.seconds if running_players() >= players else None
+        elif first is None:
+            first = mark if mark.seconds > launched + LOADING_SECONDS else None
+        elif (taken := mark.steps - first.steps) >= steps:
+            return Pace(taken / (mark.seconds - first.seconds), (mark.busy_seconds - first.busy_seconds) / taken)
+    sys.exit(f"The run with {players} players failed:\n{''.join(output)}")
 
 
 def measure(players: int, share: float, on_ray: bool) -> Pace:
-    """Time the summary lines after the warm-up, since actors start one after another on a small machine."""
-    workload, warm_up = plan(players, share)
-    marks, output = [], []
+    workload = load_workload("limbs").with_player_args("--sleep", str(SLEEP_MS))
     with tempfile.TemporaryDirectory() as folder:
-        workload.write_config(config := Path(folder, "config.yaml"))
+        config = Path(folder, "config.yaml")
+        workload.with_settings(summary_freq=LINE_STEPS, max_steps=MOST_STEPS).write_config(config)
         command = [sys.executable, "-m", "samesight", "train", str(config), "--seed=1", "--torch-device=cpu"]
         command += [f"--num-envs={players}", f"--timeout-wait={PATIENCE_SECONDS}", *["--ray-address=local"] * on_ray]
         command += ["--env", str(workload.player), "--env-args", *workload.player_args]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(command, cwd=folder, encoding="utf-8", **pipes) as trainer:
-            for line in trainer.stdout:
-                output.append(line)
-                if found := re.search(r"Step: (\d+)\. Time Elapsed", line):
-                    main = next(thread for thread in psutil.Process(trainer.pid).threads() if thread.id == trainer.pid)
-                    marks.append(Mark(int(found[1]), time.monotonic(), main.user_time + main.system_time))
-    marks = [mark for mark in marks if mark.steps >= warm_up]
-    if trainer.returncode or len(marks) < 2:
-        sys.exit(f"The run with {players} players failed:\n{''.join(output)}")
-    first, last = marks[0], marks[-1]
-    steps = last.steps - first.steps
-    return Pace(steps / (last.seconds - first.seconds), (last.busy_seconds - first.busy_seconds) / steps)
+            try:
+                return time_lines(trainer, players, timed_steps(workload, players, share))
+            finally:
+                trainer.terminate()
+                trainer.communicate()
+
+
+def median_paces(players: int, share: float, rounds: int) -> list[Pace]:
+    """Return the local pace and Ray's. They take turns, so that a drift in the machine's speed meets both."""
+    runs = []
+    for _ in range(rounds):
+        runs.append([measure(players, share, on_ray) for on_ray in (False, True)])
+        progress(
+            "{} players: {:,.0f} steps/s locally, {:,.0f} on Ray".format(
+                players, *(p.steps_per_second for p in runs[-1])
+            )
+        )
+    return [Pace(*map(median, zip(*map(astuple, side), strict=True))) for side in zip(*runs, strict=True)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--players", type=int, nargs="+", default=[1, 4, 16])
     parser.add_argument("--share", type=float, default=1, help="shorten the runs, to try the script")
+    parser.add_argument("--rounds", type=int, default=1, help="give the median of this many runs of each kind")
     args = parser.parse_args()
     if not is_isolated():
         again = [sys.executable, "-m", "benchmarks.ray_players", *sys.argv[1:]]
@@ -86,7 +115,7 @@ def main() -> None:
     print("| Players | Local, steps/s | Ray, steps/s | Ray / local | Learner's cost per step, local | On Ray |")
     print("|---|---|---|---|---|---|", flush=True)
     for players in args.players:
-        local, ray = (measure(players, args.share, on_ray) for on_ray in (False, True))
+        local, ray = median_paces(players, args.share, args.rounds)
         cells = [players, *(f"{pace.steps_per_second:,.0f}" for pace in (local, ray))]
         cells.append(f"{ray.steps_per_second / local.steps_per_second:.0%}")
         cells += [f"{pace.busy_seconds_per_step * 1e6:.0f} µs" for pace in (local, ray)]
