@@ -79,7 +79,7 @@ def running(word):
 
 
 def nothing_is_left():
-    eventually(lambda: not any(map(running, ("--mlagents-port", "ray::SamesightPlayer", "time.sleep(600)"))))
+    eventually(lambda: not any(map(running, ("--mlagents-port", "ray::Samesight", "time.sleep(600)"))))
 
 
 def local_ray_carries_images_as_bytes_and_lets_the_pictures_overrule(folder):
@@ -107,6 +107,25 @@ def lost_players_and_actors_are_replaced_and_logs_come_home(folder):
         assert second.side_channel == third.side_channel == b"lesson"
     assert (folder / "logs" / "Player-0.log").read_text() == f"log of {pid_of(third)}\n"
     assert (folder / "logs" / "Player-0.out").read_text().endswith("told to quit\n")
+    nothing_is_left()
+
+
+def a_lost_server_and_worn_players_are_replaced_without_restarts(folder):
+    def lives(count):
+        return lambda seen: sum(report.fresh for report in seen) >= count
+
+    with pool_of(ray_address="local", num_envs=2, max_lifetime_restarts=1) as pool:
+        before = {pid_of(report) for report in drive(pool, everyone(2))}
+        (server,) = running("ray::SamesightServer")
+        server.kill()
+        after = {pid_of(report) for report in drive(pool, lives(2)) if report.fresh}
+        assert len(before | after) == 4
+        assert said().count("uses no restart") == 2
+        eventually(lambda: len(running("--mlagents-port")) == 2)
+    with pool_of(ray_address="local", num_envs=2, recycle_after=1, max_lifetime_restarts=0, log_folder=folder) as pool:
+        assert len({pid_of(report) for report in drive(pool, lives(4)) if report.fresh}) >= 4
+    assert all(path.read_text().endswith("told to quit\n") for path in folder.glob("Player-*-prev.out"))
+    assert any(folder.glob("Player-*-prev.out"))
     nothing_is_left()
 
 

@@ -19,6 +19,7 @@ from tests.support import ROOT
 
 SLOW_CASES = [
     "lost_players_and_actors_are_replaced_and_logs_come_home",
+    "a_lost_server_and_worn_players_are_replaced_without_restarts",
     "a_cluster_that_is_absent_or_too_small_gets_a_clear_message",
     "a_node_that_joins_is_used_and_gets_the_build",
     "a_node_with_another_samesight_is_named",
@@ -55,11 +56,12 @@ def delivered(*observations, forbidden=None):
     ids, rewards = np.arange(4, dtype=np.int32), np.arange(4, dtype=np.float32) / 7
     sent = Steps(list(observations), ids, rewards, ids + 10, -rewards, 1, np.array([True]), forbidden)
     event = Stepped(3, Request(200, None, {}, {"Bot?team=1": sent}, b"frames"), {"Bot": [None]}, 0.5)
-    data = Delivery(event, logs={"Player-3.log": b"text"}).pack()
+    data = Delivery([event], logs={"Player-3.log": b"text"}).pack()
     delivery = Delivery.unpack(data)
-    assert (delivery.event.player, delivery.event.read_as) == (3, {"Bot": [None]})
-    assert (delivery.event.request.side_channel, delivery.logs) == (b"frames", {"Player-3.log": b"text"})
-    return sent, delivery.event.request.steps["Bot?team=1"], len(data)
+    (arrived,) = delivery.events
+    assert (arrived.player, arrived.read_as) == (3, {"Bot": [None]})
+    assert (arrived.request.side_channel, delivery.logs) == (b"frames", {"Player-3.log": b"text"})
+    return sent, arrived.request.steps["Bot?team=1"], len(data)
 
 
 @pytest.mark.parametrize("forbidden", [None, np.eye(3, 5, dtype=bool)], ids=["free", "masked"])

@@ -15,7 +15,7 @@ from samesight.envs.calls import Call
 from samesight.envs.conversation import Conversation
 from samesight.envs.fleet import Event, Lost, Stopwatch, player_name
 from samesight.envs.pool import PoolOptions
-from samesight.envs.processes import Launcher, PlayerProcess
+from samesight.envs.processes import Launcher, Launching, PlayerProcess
 from samesight.envs.server import open_server
 from samesight.errors import (
     PlayerError,
@@ -66,7 +66,8 @@ class _Line:
 
 
 class LocalFleet:
-    def __init__(self, options: PoolOptions, players: Iterable[int]) -> None:
+    def __init__(self, options: PoolOptions, players: Iterable[int], launcher: Launching | None = None) -> None:
+        """Listen for these players now, and for any other when it is started."""
         self._options = options
         self._clock = Stopwatch()
         self._next_check = 0.0
@@ -76,13 +77,13 @@ class LocalFleet:
         self._lines: dict[int, _Line] = {}
         try:
             self._ports = {player: self._listen(player) for player in players}
-            self._launcher = None if options.env is None else Launcher(options)
+            self._launcher = None if options.env is None else launcher or Launcher(options)
         except BaseException:
             self._server.close()
             raise
 
     def start(self, player: int, seed: int) -> None:
-        port = self._ports[player]
+        port = self._ports[player] = self._ports.get(player) or self._listen(player)
         if self._launcher:
             self._lines[port] = _Line(player, port, seed, self._clock.read(), self._launcher.launch(player, port))
         elif port not in self._lines:

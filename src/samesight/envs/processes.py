@@ -7,7 +7,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import psutil
 
@@ -31,9 +31,22 @@ def detached(platform: str = sys.platform) -> dict[str, Any]:
     return {"start_new_session": True}
 
 
+class Child(Protocol):
+    """What we use of `subprocess.Popen`."""
+
+    pid: int
+    returncode: int | None
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+    def kill(self) -> None: ...
+
+
 @dataclass
 class PlayerProcess:
-    process: subprocess.Popen[bytes]
+    process: Child
     log: Path
     output: Path
 
@@ -67,6 +80,14 @@ def _tail(path: Path) -> str:
     except OSError:
         return ""
     return "\n".join([f"    {line}" for line in lines if line.strip()][-_TAIL_LINES:])
+
+
+class Launching(Protocol):
+    def launch(self, player: int, port: int) -> PlayerProcess: ...
+
+    def kill(self, player: PlayerProcess) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Launcher:

@@ -47,6 +47,12 @@ class Cluster:
             if node["Alive"]
         )
 
+    def on_node(self, node_id: str) -> Any:
+        """The scheduling strategy for an actor that must run on this node."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        return NodeAffinitySchedulingStrategy(node_id, soft=False)
+
     def describe_shortage(self) -> str:
         total, free = self.ray.cluster_resources(), self.ray.available_resources()
         has = " and ".join(f"{total.get(kind, 0):g} {kind}s ({free.get(kind, 0):g} free)" for kind in ("CPU", "GPU"))

@@ -1,4 +1,4 @@
-"""What a Ray actor sends to the trainer, and its form on the way.
+"""What a node's server sends to the trainer, and its form on the way.
 
 Ray passes plain bytes on as they are. Steps are flattened to tuples first, which pickle several times as fast as
 objects and small arrays do.
@@ -21,21 +21,21 @@ _Flat = tuple[Any, ...]
 
 @dataclass(slots=True)
 class Delivery:
-    event: Event | None = None
+    events: list[Event] = field(default_factory=list)
     needs_build: bool = False
     logs: dict[str, bytes] = field(default_factory=dict)
-    """By file name, what the player has written since the last delivery."""
+    """By file name, what the players have written since the last delivery."""
     notes: list[tuple[int, str]] = field(default_factory=list)
     """Our own log records, as level and text."""
 
     def pack(self) -> bytes:
-        event = _flat_event(self.event) if isinstance(self.event, Stepped) else self.event
-        return pickle.dumps((event, self.needs_build, self.logs, self.notes), protocol=5)
+        events = [_flat_event(each) if isinstance(each, Stepped) else each for each in self.events]
+        return pickle.dumps((events, self.needs_build, self.logs, self.notes), protocol=5)
 
     @classmethod
     def unpack(cls, data: bytes) -> "Delivery":
-        event, *rest = pickle.loads(data)
-        return cls(_event(*event) if isinstance(event, tuple) else event, *rest)
+        events, *rest = pickle.loads(data)
+        return cls([_event(*each) if isinstance(each, tuple) else each for each in events], *rest)
 
 
 def _flat_event(event: Stepped) -> _Flat:

@@ -1,10 +1,14 @@
-"""Players under Ray actors, one actor for each life of a player. Ray places them and notices when they die."""
+"""Players under Ray actors, one for each life of a player, and a server on each node that they land on.
+
+Ray places the actors, carries the steps and notices deaths.
+"""
 
 import contextlib
 import logging
 import os
+import pickle
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from textwrap import shorten
 from typing import Any
@@ -17,12 +21,12 @@ from samesight.envs.pool import PoolOptions
 from samesight.envs.processes import set_logs_aside
 from samesight.envs.ray_cluster import Cluster
 from samesight.envs.ray_delivery import Delivery
-from samesight.envs.ray_player import Assignment
+from samesight.envs.ray_node import SamesightServer
 from samesight.errors import ConfigError, PlayerError
 from samesight.games.catalog import is_python_game
 
 _CHECK_SECONDS = 0.5
-_GOODBYE_SECONDS = 5
+_GOODBYE_SECONDS = 10
 _PLACEMENTS = 3
 _CAUSE_CHARACTERS = 200
 
@@ -33,40 +37,53 @@ def _actor_class() -> type:
     """A class made inside a function travels as code, so it also runs on a node with another Samesight, or none."""
 
     class SamesightPlayer:
-        def identify(self) -> tuple[str, str]:
+        def identify(self) -> tuple[str, str, str]:
             import socket
+
+            import ray
 
             try:
                 from samesight._version import __version__ as version
             except ImportError:
                 version = ""
-            return socket.gethostname(), version
+            return ray.get_runtime_context().get_node_id(), socket.gethostname(), version
 
-        def start(self, assignment: Any, build: bytes | None = None) -> bytes:
-            from samesight.envs.ray_player import RayPlayer
+        def launch(self, *arguments: Any) -> Any:
+            from samesight.envs.ray_player import OwnedPlayer
 
-            if build is None:
-                self.player = RayPlayer(assignment)
-            return self.player.start(build)
+            self.player = OwnedPlayer()
+            return self.player.launch(*arguments)
 
-        def exchange(self, reply: bytes) -> bytes:
-            return self.player.exchange(reply)
-
-        def finish(self) -> bytes:
-            return self.player.finish()
+        def wait(self) -> int:
+            return self.player.wait()
 
     return SamesightPlayer
 
 
-@dataclass
+@dataclass(eq=False)
+class _Node:
+    """A node's server has one call in hand at a time. Replies gather until it is back."""
+
+    name: str
+    server: Any
+    call: Any = None
+    opened: bool = False
+    replies: dict[int, bytes] = field(default_factory=dict)
+    unanswered: set[int] = field(default_factory=set)
+    """Players of its last delivery that have no reply yet."""
+
+
+@dataclass(eq=False)
 class _Post:
-    assignment: Assignment
+    player: int
+    seed: int
     actor: Any
     asked: float
     """When Ray was asked to place it."""
     attempt: int
-    node: str | None = None
+    node: _Node | None = None
     """None until it is placed."""
+    launched: bool = False
     connected: bool = False
 
 
@@ -84,8 +101,10 @@ class RayFleet:
         self._actors = self._ray.remote(
             num_cpus=options.ray_cpus, num_gpus=options.ray_gpus, scheduling_strategy="SPREAD", enable_task_events=False
         )(_actor_class())
+        self._servers = self._ray.remote(num_cpus=0, enable_task_events=False)(SamesightServer)
         self._posts: dict[int, _Post] = {}
-        self._calls: dict[Any, _Post] = {}
+        self._nodes: dict[str, _Node] = {}
+        self._calls: dict[Any, _Post | _Node] = {}
         self._events: list[Event] = []
         self._build: Any = None
         self._clock = Stopwatch()
@@ -95,16 +114,19 @@ class RayFleet:
     def start(self, player: int, seed: int) -> None:
         if self._options.log_folder:
             set_logs_aside(self._options.log_folder, self._options.first_worker + player)
-        self._place(Assignment(self._options, player, seed, os.getcwd(), self._fingerprint), attempt=1)
+        self._place(player, seed, attempt=1)
 
     def wait(self, timeout: float) -> list[Event]:
         deadline = time.monotonic() + timeout
-        while self._calls and not self._events:
+        while self._posts and not self._events:
+            for node in self._nodes.values():
+                self._send(node)
             left = min(max(0, deadline - time.monotonic()), _CHECK_SECONDS)
             done, others = self._ray.wait(list(self._calls), timeout=left)
             if done and others:
                 done += self._ray.wait(others, num_returns=len(others), timeout=0)[0]
-            self._collect(done)
+            for call in done:
+                self._collect(call)
             self._check_placement()
             if time.monotonic() >= deadline:
                 break
@@ -112,75 +134,116 @@ class RayFleet:
         return events
 
     def answer(self, player: int, reply: bytes) -> None:
-        if post := self._posts.get(player):
-            self._calls[post.actor.exchange.remote(reply)] = post
+        if (post := self._posts.get(player)) and (node := post.node):
+            node.replies[player] = reply
+            node.unanswered.discard(player)
+            if not node.unanswered:
+                self._send(node)
 
     def stop(self, player: int) -> None:
         if post := self._posts.get(player):
-            self._finish([post])
+            node = post.node
+            del self._posts[player]  # Whatever is on its way from this player is void.
+            if node and post.launched:
+                self._finish({node.server.stop.remote(player): node})
+            self._dismiss(post)
 
     def close(self) -> None:
+        posts, self._posts = list(self._posts.values()), {}
         try:
-            self._finish(list(self._posts.values()))
+            self._finish({node.server.close.remote(): node for node in self._nodes.values() if node.opened})
+            for actor in [post.actor for post in posts] + [node.server for node in self._nodes.values()]:
+                self._ray.kill(actor)
         finally:
             self._cluster.close()
 
-    def _place(self, assignment: Assignment, attempt: int) -> None:
-        post = self._posts[assignment.player] = _Post(assignment, self._actors.remote(), self._clock.read(), attempt)
+    def _place(self, player: int, seed: int, attempt: int) -> None:
+        post = self._posts[player] = _Post(player, seed, self._actors.remote(), self._clock.read(), attempt)
         self._calls[post.actor.identify.remote()] = post
 
-    def _collect(self, calls: list[Any]) -> None:
-        try:
-            results = self._ray.get(calls)
-        except self._ray.exceptions.RayError as error:
-            if len(calls) == 1:
-                self._on_death(self._calls.pop(calls[0]), error)
-            else:  # The error does not say whose it is.
-                for call in calls:
-                    self._collect([call])
-            return
-        for call, result in zip(calls, results, strict=True):
-            post = self._calls.pop(call)
-            if post.node is None:
-                self._on_placed(post, *result)
-            else:
-                self._on_delivery(post, result)
+    def _call(self, node: _Node, method: Any, *arguments: Any) -> None:
+        node.call = method.remote(*arguments)
+        self._calls[node.call] = node
 
-    def _on_death(self, post: _Post, error: Exception) -> None:
+    def _send(self, node: _Node) -> None:
+        if node.call is not None or not (posts := [post for post in self._posts.values() if post.node is node]):
+            return
+        arguments: list[Any] = [pickle.dumps(node.replies)]
+        if newcomers := [post for post in posts if not post.launched]:
+            arguments.append([(post.player, post.seed, post.actor) for post in newcomers])
+        for post in newcomers:
+            post.launched = True
+        node.replies = {}
+        self._call(node, node.server.exchange, *arguments)
+
+    def _collect(self, call: Any) -> None:
+        if (owner := self._calls.pop(call, None)) is None:
+            return
+        try:
+            result = self._ray.get(call)
+        except self._ray.exceptions.RayError as error:
+            self._on_death(owner, error)
+            return
+        if isinstance(owner, _Post):
+            self._on_placed(owner, *result)
+        else:
+            self._on_delivery(owner, result)
+
+    def _on_death(self, owner: _Post | _Node, error: Exception) -> None:
+        if isinstance(owner, _Node):
+            self._nodes = {key: node for key, node in self._nodes.items() if node is not owner}
+            self._ray.kill(owner.server)
+        blameless = not isinstance(error, self._ray.exceptions.RayTaskError)
+        for post in [post for post in self._posts.values() if owner in (post, post.node)]:
+            self._lose(post, error, blameless)
+
+    def _lose(self, post: _Post, error: Exception, blameless: bool) -> None:
         self._dismiss(post)
-        blameless = isinstance(error, self._ray.exceptions.RayActorError)
         if (post.node is None or (blameless and not post.connected)) and post.attempt < _PLACEMENTS:
             # We hear of a dead node before Ray does, so Ray may send the replacement there too.
-            self._place(post.assignment, post.attempt + 1)
+            self._place(post.player, post.seed, post.attempt + 1)
             return
-        player, cause = post.assignment.player, shorten(str(error).strip().rpartition("\n")[2], _CAUSE_CHARACTERS)
-        what = f"Player {player} was lost with its Ray actor or node ({post.node or 'not placed'}). Ray says: {cause}"
-        self._events.append(Lost(player, PlayerError(what), blameless))
+        place = post.node.name if post.node else "not placed"
+        cause = shorten(str(error).strip().rpartition("\n")[2], _CAUSE_CHARACTERS)
+        what = f"Player {post.player} was lost with its Ray actor or node ({place}). Ray says: {cause}"
+        self._events.append(Lost(post.player, PlayerError(what), blameless))
 
-    def _on_placed(self, post: _Post, node: str, version: str) -> None:
+    def _on_placed(self, post: _Post, node_id: str, name: str, version: str) -> None:
         if version != __version__:
             has = f"Samesight {version}" if version else "no Samesight"
             raise PlayerError(
-                f"Ray node {node} has {has}, and this trainer is {__version__}. Install the same version in the "
+                f"Ray node {name} has {has}, and this trainer is {__version__}. Install the same version in the "
                 "Python environment that runs `ray start` on every node."
             )
-        post.node = node
-        logger.info("Player %d runs on Ray node %s.", post.assignment.player, node)
-        self._calls[post.actor.start.remote(post.assignment)] = post
+        if node_id not in self._nodes:
+            pinned = self._servers.options(scheduling_strategy=self._cluster.on_node(node_id))
+            node = self._nodes[node_id] = _Node(name, pinned.remote(self._options, os.getcwd(), self._fingerprint))
+            self._call(node, node.server.open)
+        post.node = self._nodes[node_id]
+        logger.info("Player %d runs on Ray node %s.", post.player, name)
 
-    def _on_delivery(self, post: _Post, data: bytes) -> None:
+    def _on_delivery(self, node: _Node, data: bytes) -> None:
         started = time.perf_counter()
         delivery = self._unpack(data)
+        seconds = time.perf_counter() - started
+        node.call, node.opened, node.unanswered = None, not delivery.needs_build, set()
         if delivery.needs_build:
-            self._calls[post.actor.start.remote(post.assignment, self._shipped_build())] = post
-        elif isinstance(delivery.event, Lost):
-            self._dismiss(post)
-            self._events.append(delivery.event)
-        elif delivery.event:
-            if isinstance(delivery.event, Stepped):
-                delivery.event.seconds = time.perf_counter() - started
-            post.connected = True
-            self._events.append(delivery.event)
+            self._call(node, node.server.open, self._shipped_build())
+        for event in delivery.events:
+            post = self._posts.get(event.player)
+            if post is None or post.node is not node or not post.launched:
+                continue
+            if isinstance(event, Lost) and event.blameless:
+                self._lose(post, event.error, blameless=True)
+                continue
+            if isinstance(event, Lost):
+                self._dismiss(post)
+            else:
+                post.connected = True
+                node.unanswered.add(event.player)
+            if isinstance(event, Stepped):
+                event.seconds = seconds / len(delivery.events)
+            self._events.append(event)
 
     def _unpack(self, data: bytes) -> Delivery:
         delivery = Delivery.unpack(data)
@@ -201,19 +264,19 @@ class RayFleet:
         return self._build
 
     def _dismiss(self, post: _Post) -> None:
-        del self._posts[post.assignment.player]
-        self._calls = {call: other for call, other in self._calls.items() if other is not post}
+        self._posts.pop(post.player, None)
+        self._calls = {call: owner for call, owner in self._calls.items() if owner is not post}
+        if post.node:
+            post.node.replies.pop(post.player, None)
+            post.node.unanswered.discard(post.player)
         self._ray.kill(post.actor)
 
-    def _finish(self, posts: list[_Post]) -> None:
-        """Let the players quit by themselves, and fetch the rest of their logs."""
-        calls = [call for call, post in self._calls.items() if post.connected and any(post is each for each in posts)]
-        calls += [post.actor.finish.remote() for post in posts if post.connected]
-        for call in self._ray.wait(calls, num_returns=len(calls), timeout=_GOODBYE_SECONDS)[0] if calls else ():
+    def _finish(self, calls: dict[Any, _Node]) -> None:
+        """Wait for calls that let players quit by themselves, and fetch the rest of their logs."""
+        for call in self._ray.wait(list(calls), num_returns=len(calls), timeout=_GOODBYE_SECONDS)[0] if calls else ():
+            self._collect(calls[call].call)  # The call before this one has the earlier part of the logs.
             with contextlib.suppress(self._ray.exceptions.RayError):
                 self._unpack(self._ray.get(call))
-        for post in posts:
-            self._dismiss(post)
 
     def _check_room(self) -> None:
         room, wanted = self._cluster.room(), self._options.num_envs

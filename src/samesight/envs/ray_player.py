@@ -1,101 +1,118 @@
-"""The part of a pool that runs beside one player on a Ray node: our server, the process, and the decoding."""
+"""A player under its own Ray actor, and how the server of the same node launches and watches it."""
 
 import contextlib
-import logging
 import os
+import signal
+import subprocess
 import tempfile
-import time
-from dataclasses import dataclass, replace
-from logging.handlers import BufferingHandler
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from samesight.envs import shipping
-from samesight.envs.fleet import Event, Lost
-from samesight.envs.local import LocalFleet
 from samesight.envs.pool import PoolOptions
-from samesight.envs.ray_delivery import Delivery
-from samesight.errors import SamesightError
+from samesight.envs.processes import Launcher, PlayerProcess
+from samesight.envs.watchdog import kill_tree
+from samesight.errors import PlayerError, SamesightError
 
-_LOG_SECONDS = 1
-_NOTES_KEPT = 1000
-
-
-@dataclass(frozen=True)
-class Assignment:
-    options: PoolOptions
-    player: int
-    seed: int
-    folder: str
-    """The trainer's working directory, which the player gets too where the node has it."""
-    fingerprint: str | None
-    """Of the trainer's copy of the build, if it has one."""
+_KILL_SECONDS = 5
 
 
-class RayPlayer:
-    """One life of one player. Each method returns a packed `Delivery`."""
+class OwnedPlayer:
+    """Runs in the actor. As its child, the player gets what Ray reserved, and ends when the actor does."""
 
-    def __init__(self, assignment: Assignment) -> None:
-        self._assignment = assignment
-        self._fleet: LocalFleet | None = None
+    def launch(
+        self, options: PoolOptions, folder: str, player: int, port: int
+    ) -> tuple[int, Path, Path] | SamesightError:
+        """Return the process id, the log and the output. An error is returned, so that Ray does not wrap it."""
+        with contextlib.suppress(OSError):
+            os.chdir(folder)
+        self._launcher = Launcher(options)
+        try:
+            self._launched = self._launcher.launch(player, port)
+        except SamesightError as error:
+            return error
+        return self._launched.process.pid, self._launched.log, self._launched.output
+
+    def wait(self) -> int:
+        code = self._launched.process.wait()
+        self._launcher.kill(self._launched)
+        return code
+
+
+class ActorChild:
+    """Implements `Child` for a process that an actor on this node started."""
+
+    def __init__(self, ray: Any, actor: Any) -> None:
+        self._ray, self._actor = ray, actor
         self._logs = tempfile.TemporaryDirectory(prefix="samesight-", ignore_cleanup_errors=True)
         self._sent: dict[str, int] = {}
-        self._next_logs = 0.0
-        self._notes = BufferingHandler(_NOTES_KEPT)
-        logging.getLogger("samesight").addHandler(self._notes)
-        logging.getLogger("samesight").setLevel(logging.INFO)
+        self.log_folder = Path(self._logs.name)
+        self.pid = 0
+        self.returncode: int | None = None
+        self.actor_error: Exception | None = None
+        """Why Ray lost the actor, if it did."""
 
-    def start(self, build: bytes | None = None) -> bytes:
-        task, env = self._assignment, self._assignment.options.env
-        with contextlib.suppress(OSError):
-            os.chdir(task.folder)
-        if task.fingerprint and build:
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-            env = str(shipping.unpack(build, cache / "samesight" / "builds" / task.fingerprint))
-        elif task.fingerprint and shipping.fingerprint(Path(str(env))) != task.fingerprint:
-            return Delivery(needs_build=True).pack()
-        options = replace(task.options, env=env, log_folder=Path(self._logs.name), listen=None)
+    def launch(self, options: PoolOptions, player: int, port: int) -> PlayerProcess:
+        call = self._actor.launch.remote(replace(options, log_folder=self.log_folder), os.getcwd(), player, port)
         try:
-            self._fleet = LocalFleet(options, [task.player])
-            self._fleet.start(task.player, task.seed)
-        except SamesightError as error:
-            return self._deliver(Lost(task.player, error))
-        return self._next_event()
+            result = self._ray.get(call, timeout=options.timeout_wait)
+        except self._ray.exceptions.RayError as error:
+            self.actor_error = error
+            raise PlayerError(f"Player {player} was never launched: {error}") from error
+        if isinstance(result, SamesightError):
+            raise result
+        self.pid, log, output = result
+        self._exit = self._actor.wait.remote()
+        return PlayerProcess(self, log, output)
 
-    def exchange(self, reply: bytes) -> bytes:
-        assert self._fleet is not None
-        self._fleet.answer(self._assignment.player, reply)
-        return self._next_event()
+    def poll(self) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.wait(0)
+        return self.returncode
 
-    def finish(self) -> bytes:
-        return self._deliver(None)
+    def wait(self, timeout: float | None = None) -> int:
+        if self.returncode is None:
+            if not self._ray.wait([self._exit], timeout=timeout)[0]:
+                raise subprocess.TimeoutExpired("player", timeout or 0)
+            try:
+                self.returncode = int(self._ray.get(self._exit))
+            except self._ray.exceptions.RayError as error:
+                self.returncode, self.actor_error = -signal.SIGTERM, error
+        return self.returncode
 
-    def _next_event(self) -> bytes:
-        assert self._fleet is not None
-        while not (events := self._fleet.wait(self._assignment.options.timeout_wait)):
-            pass  # The fleet ends this, with `Lost` if need be.
-        return self._deliver(events[-1])
+    def kill(self) -> None:
+        if self.poll() is None:
+            kill_tree(self.pid)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.wait(_KILL_SECONDS)
 
-    def _deliver(self, event: Event | None) -> bytes:
-        is_last = event is None or isinstance(event, Lost)
-        if is_last and self._fleet:
-            self._fleet.close()
-            self._fleet = None
-        if isinstance(event, Lost) and (home := self._assignment.options.log_folder):
-            event.error = type(event.error)(str(event.error).replace(self._logs.name, str(home)))
-        delivery = Delivery(event, notes=[(note.levelno, note.getMessage()) for note in self._notes.buffer])
-        self._notes.buffer.clear()
-        if self._assignment.options.log_folder and (is_last or time.monotonic() > self._next_logs):
-            delivery.logs = self._new_logs()
-        if is_last:
-            self._logs.cleanup()
-        return delivery.pack()
-
-    def _new_logs(self) -> dict[str, bytes]:
-        self._next_logs = time.monotonic() + _LOG_SECONDS
+    def new_logs(self) -> dict[str, bytes]:
+        """By file name, what the player has written since the last call."""
         logs = {}
-        for path in Path(self._logs.name).glob("Player-*"):
+        for path in self.log_folder.glob("Player-*"):
             with contextlib.suppress(OSError), path.open("rb") as file:
                 file.seek(self._sent.get(path.name, 0))
                 if text := file.read():
                     logs[path.name], self._sent[path.name] = text, file.tell()
         return logs
+
+    def last_logs(self) -> dict[str, bytes]:
+        with self._logs:
+            return self.new_logs()
+
+
+class ActorLauncher:
+    """Implements `Launching`. Enter a player in `children` before it is launched."""
+
+    def __init__(self, options: PoolOptions) -> None:
+        self._options = options
+        self.children: dict[int, ActorChild] = {}
+
+    def launch(self, player: int, port: int) -> PlayerProcess:
+        return self.children[player].launch(self._options, player, port)
+
+    def kill(self, player: PlayerProcess) -> None:
+        player.process.kill()
+
+    def close(self) -> None:
+        """The actors are the trainer's to end."""
