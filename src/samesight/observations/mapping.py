@@ -9,6 +9,7 @@ from samesight.errors import ObservationError
 from samesight.observations.png import Planes
 from samesight.specs import Observations, as_floats
 
+_CACHED_VALUES = 1 << 17
 _CURE = "Give the sensor's CompressionSpec one entry for each plane: the channel that it feeds, or -1 to drop it."
 
 
@@ -53,9 +54,12 @@ def channels_last_batch(images: Sequence[Observations]) -> Observations:
         images = [as_floats(image) for image in images]
     channels, height, width = images[0].shape
     batch = np.empty((len(images), height, width, channels), images[0].dtype).transpose(0, 3, 1, 2)
-    planar = np.stack(images)
-    for channel in range(channels):  # Long strided runs copy several times faster than one transposing assignment.
-        batch[:, channel] = planar[:, channel]
+    # Long strided runs copy several times faster than one transposing assignment, as long as they stay in the cache.
+    group = max(_CACHED_VALUES // images[0].size, 1)
+    for start in range(0, len(images), group):
+        planar = images[start][None] if group == 1 else np.stack(images[start : start + group])
+        for channel in range(channels):
+            batch[start : start + group, channel] = planar[:, channel]
     return batch
 
 
@@ -110,7 +114,7 @@ def _is_short_stack(files: Sequence[Planes], missing: int) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _sources(mapping: tuple[int, ...], channels: int) -> tuple[list[int], list[list[int]] | None]:
+def _sources(mapping: tuple[int, ...], channels: int) -> tuple[list[int] | slice, list[list[int]] | None]:
     """Return each channel's first plane, and all of its planes if any channel has several."""
     fed = set(mapping) - {-1}
     if len(fed) != channels or fed != set(range(channels)):
@@ -122,4 +126,6 @@ def _sources(mapping: tuple[int, ...], channels: int) -> tuple[list[int], list[l
     for plane, channel in enumerate(mapping):
         if channel >= 0:
             groups[channel].append(plane)
-    return [group[0] for group in groups], groups if max(map(len, groups)) > 1 else None
+    firsts = [group[0] for group in groups]
+    in_order = firsts == list(range(channels))  # A slice copies nothing.
+    return slice(channels) if in_order else firsts, groups if max(map(len, groups)) > 1 else None
