@@ -5,6 +5,7 @@ import logging
 import tempfile
 from pathlib import Path
 
+from samesight.cli.tuning import tune_process
 from samesight.games.catalog import GAMES, record_expert
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    tune_process()
     from samesight.config.load import load_options
     from samesight.playback.play import play
     from samesight.runs.train import train

@@ -2,12 +2,15 @@
 
 import argparse
 
+from samesight.cli.tuning import tune_process
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="all options as YAML or JSON, such as a configuration.yaml")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    tune_process()
     from samesight.runs.train import train
 
     train(arguments.config)

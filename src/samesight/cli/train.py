@@ -1,9 +1,9 @@
 """`samesight train`, also installed as `mlagents-learn`."""
 
 import argparse
-import gc
 from typing import Any
 
+from samesight.cli.tuning import tune_process
 from samesight.config.flags import FLAGS, spelled
 
 _GROUPS = {"env_settings": "players", "engine_settings": "Unity's engine", "checkpoint_settings": "runs"}
@@ -30,8 +30,8 @@ def typed_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    tune_process()
     from samesight.runs.train import train
 
-    gc.freeze()  # Torch brings many objects that live for good. Walking them slows every collection, and the exit.
     train(arguments.config, **typed_flags(arguments))
     return 0
