@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from samesight.errors import TrainingError
 from samesight.learning.agents import AgentTable, Crowd
 from samesight.networks.actor import HALF_LOG_TAU, RAW_LIMIT, Actor
+from samesight.networks.body import Body
 from samesight.networks.inference import CompiledActor, EagerActor
 from samesight.specs import ActionTuple, Floats, Steps
 
@@ -24,12 +25,15 @@ class Decision:
     log_probs: Floats
     memory: Floats | None
     """What each agent remembered before this decision."""
+    critic_features: Floats | None
 
 
 class Policy:
-    def __init__(self, actor: Actor, deterministic: bool, random: np.random.Generator) -> None:
+    def __init__(
+        self, actor: Actor, deterministic: bool, random: np.random.Generator, onlooker: Body | None = None
+    ) -> None:
         self.actor, self._deterministic, self._random = actor, deterministic, random
-        self._network: CompiledActor | EagerActor = EagerActor(actor)
+        self._network: CompiledActor | EagerActor = EagerActor(actor, onlooker)
         self._agents = AgentTable(memory=np.zeros((0, actor.memory_size), np.float32))
 
     def compile(self) -> None:
@@ -51,7 +55,7 @@ class Policy:
         if not steps.deciding:
             return None
         deciding = [values[steps.ended :] for values in steps.observations]
-        gaussian, branches, new_memory = self._network.run(deciding, steps.forbidden, memory)
+        gaussian, branches, new_memory, critic_features = self._network.run(deciding, steps.forbidden, memory)
         if new_memory is not None:
             self._agents["memory"][slots] = new_memory
         raw: NDArray[Any] = np.zeros((steps.deciding, 0), np.float32)
@@ -73,7 +77,7 @@ class Policy:
         joined = log_probs[0] if len(log_probs) == 1 else np.concatenate(log_probs, 1)
         if not np.isfinite(raw.sum() + joined.sum()):
             raise TrainingError(self._overflow_message(steps))
-        return Decision(ActionTuple(sent, choices), raw, joined, memory)
+        return Decision(ActionTuple(sent, choices), raw, joined, memory, critic_features)
 
     def _choose(self, log_probs: Floats) -> tuple[NDArray[Any], Floats]:
         """Sample by adding Gumbel noise, which can never lift a masked action to the top."""

@@ -20,7 +20,7 @@ from samesight.networks.memory import Sequences
 from samesight.specs import Ints
 
 # Working on this many input values at a time keeps a CPU in its cache and off fresh pages, and bounds memory.
-CHUNK_VALUES = {"cpu": 1 << 22}
+CHUNK_VALUES = {"cpu": 6 << 20}
 CHUNK_VALUES_ON_GPU = 1 << 27
 GOAL_MATRIX_DISCOUNT = 8  # Every chunk passes over all of the hypernetwork, so chunks must not get too small.
 LEAST_VALUES_PER_ROW = 1024  # A row's hidden layers take room too.

@@ -103,6 +103,8 @@ class Collector:
                 store.forbidden[deciding] = False if steps.forbidden is None else steps.forbidden
             if decision.memory is not None:
                 store.memories["actor"][deciding] = decision.memory
+            if decision.critic_features is not None:
+                store.critic_features[deciding] = decision.critic_features
         return rows
 
     def _close(self, slots: Ints) -> None:

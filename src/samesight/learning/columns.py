@@ -57,7 +57,8 @@ class ImageColumn(Column):
         self.values[rows] = packed.transpose(0, 2, 3, 1)
 
     def read(self, rows: Ints, device: torch.device) -> Tensor:
-        return widen(torch.from_numpy(self.values.take(rows, 0)).to(device)).permute(0, 3, 1, 2)
+        packed = torch.from_numpy(self.values).index_select(0, torch.from_numpy(rows))  # Unlike NumPy, on all threads.
+        return widen(packed.to(device)).permute(0, 3, 1, 2)
 
     def widen_to(self, dtype: np.dtype[Any], used: int) -> None:
         if used * math.prod(self.values.shape[1:]) * dtype.itemsize > psutil.virtual_memory().available:

@@ -23,6 +23,7 @@ from samesight.learning.segments import Segments
 from samesight.learning.signals import Extrinsic, LearnedSignal, Loss, Signal
 from samesight.learning.store import Store
 from samesight.networks.actor import Actor
+from samesight.networks.body import Body
 from samesight.specs import BehaviorSpec, Ints
 
 POLICY_LOSS = "Losses/Policy Loss"
@@ -69,6 +70,11 @@ class Learner(nn.Module):
         self.ignores_ends = np.array([signal.ignores_ends for signal in self.by_name.values()])
         self.rows_at_once = chunk_rows(self.actor, self.device)
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
+
+    @property
+    def onlooker(self) -> Body | None:
+        """A critic that had best see each observation together with the actor, while the game is played."""
+        return None
 
     def update(self, trajectories: Segments, step: int) -> None:
         """Learn from newly closed trajectories."""
@@ -143,8 +149,16 @@ class Learner(nn.Module):
 
     def _over_rows(self, rows: Ints, compute: Callable[[Batch], list[Tensor]]) -> list[Tensor]:
         """Run `compute` a chunk at a time, and join each of its results."""
-        results = [compute(chunk) for chunk in Batch.of_rows(self.store, self.device, rows).chunks(self.rows_at_once)]
-        return [torch.cat(parts) for parts in zip(*results, strict=True)]
+        joined: list[Tensor] = []
+        start = 0
+        for chunk in Batch.of_rows(self.store, self.device, rows).chunks(self.rows_at_once):
+            parts = compute(chunk)
+            # Small results that lay about would keep the allocator from reusing the chunks' large blocks.
+            joined = joined or [part.new_empty((len(rows), *part.shape[1:])) for part in parts]
+            for whole, part in zip(joined, parts, strict=True):
+                whole[start : start + len(chunk)] = part
+            start += len(chunk)
+        return joined
 
     def _descend(self, batch: Batch, losses: Sequence[Callable[[Batch], Loss]], optimizers: Iterable[Adam]) -> None:
         """Take one gradient step on the sum of the losses."""

@@ -58,6 +58,7 @@ class OnPolicyLearner(Learner):
             final_values = self._final_values(trajectories.last_rows)
         if self.setup.halt.is_set():
             return
+        self.store.critic_features[: self.store.used] = 0  # Open trajectories outlive these weights.
         returns = before.values + maths.generalised_advantages(
             before.rewards, before.values, final_values, trajectories.lengths, self.gammas, hyper.lambd
         )
@@ -101,6 +102,7 @@ class OnPolicyLearner(Learner):
     def _prime_normalizer(self, pieces: Segments) -> None:
         """The first round was played with no statistics. Take them from it, and score its actions under them."""
         absorb(self.actor.intake, self.store, pieces.rows)
+        self.store.critic_features[: self.store.used] = 0
         with torch.no_grad():
             for batch in Batch(self.store, self.device, pieces, np.arange(len(pieces))).chunks(self.rows_at_once):
                 inputs = self.actor.intake.forward(batch.observations)
@@ -150,7 +152,17 @@ class PPO(OnPolicyLearner):
         else:
             self.critic = Critic(setup.spec, self.settings.network_settings, signals)
             self._encoders.append(self.critic.body.encoder)
+        if self.onlooker is not None:
+            width = self.settings.network_settings.hidden_units
+            self.store.critic_features = np.zeros((len(self.store.next), width), np.float32)
         self._start()
+
+    @property
+    def onlooker(self) -> Body | None:
+        """Under `threaded`, the critic changes while the game is played."""
+        if self.critic is None or self.settings.threaded or not self.critic.body.encoder.gains_from_company:
+            return None
+        return self.critic.body
 
     def _estimate(self, pieces: Segments) -> Estimates:
         body, heads = self._valuer()
@@ -174,6 +186,9 @@ class PPO(OnPolicyLearner):
         return Loss(error, {"Losses/Value Loss": error})
 
     def _features(self, batch: Batch) -> Tensor:
+        known = self.store.critic_features[batch.rows]
+        if known.any(1).all():
+            return batch.tensor(known)
         return self._valuer()[0].features(self.actor.intake.forward(batch.observations))
 
     def _valuer(self) -> tuple[Body, Linear]:

@@ -38,6 +38,8 @@ class Store:
         self.mates = np.zeros((capacity, 0), np.int64)
         """The rows that the agent's group-mates were at, padded with NO_ROW."""
         self.memories = {name: np.zeros((capacity, size), np.float32) for name, size in (memories or {}).items()}
+        self.critic_features = np.zeros((capacity, 0), np.float32)
+        """What the present critic made of each row while it was played, or zeros. Empty unless PPO widens it."""
         self.masked = False
         """Whether any row has a forbidden action."""
         self.used = 0
@@ -55,6 +57,8 @@ class Store:
         self.reward[rows] = self.ending[rows] = 0
         if self.mates.shape[1]:
             self.mates[rows] = NO_ROW
+        if self.critic_features.shape[1]:
+            self.critic_features[rows] = 0
         for memory in self.memories.values():
             memory[rows] = 0
         return rows
@@ -110,7 +114,7 @@ class Store:
                 "time_horizon: each agent keeps up to that many steps beside the buffer."
             )
         with self.resizing:
-            for name in _PLAIN:
+            for name in (*_PLAIN, "critic_features"):
                 setattr(self, name, larger(getattr(self, name)))
             for column in self.columns:
                 column.values = larger(column.values)

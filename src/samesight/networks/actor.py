@@ -11,7 +11,7 @@ from torch.nn import functional
 from samesight.config.schema import NetworkSettings
 from samesight.errors import InputError
 from samesight.model.graph import GraphBuilder
-from samesight.networks.body import Body
+from samesight.networks.body import Body, Encoded
 from samesight.networks.intake import Intake
 from samesight.networks.layers import Linear, concat, he
 from samesight.networks.memory import Sequences
@@ -92,7 +92,12 @@ class Actor(nn.Module):
         self, observations: Sequence[Tensor], forbidden: Tensor | None, memory: Tensor | None
     ) -> tuple[Distribution, Tensor | None]:
         """Decide once for each agent, from its true observations."""
-        features = self.body.features(self.intake.forward(observations))
+        return self.step_from(self.body.encoder.forward(self.intake.forward(observations)), forbidden, memory)
+
+    def step_from(
+        self, seen: Encoded, forbidden: Tensor | None, memory: Tensor | None
+    ) -> tuple[Distribution, Tensor | None]:
+        features = self.body.combine(seen)
         if self.body.memory is not None and memory is not None:
             features, memory = self.body.memory.step(features, memory)
         return self.distribution(features, forbidden), memory

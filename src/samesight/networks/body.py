@@ -13,7 +13,7 @@ from samesight.networks import attention
 from samesight.networks.goals import GoalLayer
 from samesight.networks.layers import Dense, concat, write_concat
 from samesight.networks.memory import Memory, Sequences
-from samesight.networks.visual import encode_images, image_encoder
+from samesight.networks.visual import PlainEncoder, encode_images, image_encoder
 from samesight.specs import ObservationSpec
 
 
@@ -50,6 +50,10 @@ class SensorEncoder(nn.Module):
         self.entities = attention.BufferEncoder(shapes, own_size) if shapes else None
         self.size = own_size + (attention.WIDTH if shapes else 0)
         self.goal_size = sum(widths[index] for index in self._goals)
+
+    @property
+    def gains_from_company(self) -> bool:
+        return any(isinstance(each, PlainEncoder) and each.joins for each in self._images.values())
 
     def forward(self, observations: Sequence[Tensor]) -> Encoded:
         return SensorEncoder.together([self], observations)[0]

@@ -11,6 +11,7 @@ import torch
 
 from samesight.model.graph import GraphBuilder
 from samesight.networks.actor import FORBIDDEN_LOGIT, Actor
+from samesight.networks.body import Body, SensorEncoder
 from samesight.networks.intake import to_tensor
 from samesight.networks.layers import array
 from samesight.specs import BehaviorSpec, Bools, Floats, Observations
@@ -24,18 +25,23 @@ class Outputs(NamedTuple):
     branches: list[Floats]
     """The log-probability of every choice."""
     memory: Floats | None
+    critic_features: Floats | None = None
 
 
 class EagerActor:
-    """Always has the actor's present weights."""
+    """Always has the actor's present weights. It also gives the features of an `onlooker`, in the same pass."""
 
-    def __init__(self, actor: Actor) -> None:
-        self._actor, self._device = actor, actor.device
+    def __init__(self, actor: Actor, onlooker: Body | None = None) -> None:
+        self._actor, self._device, self._onlooker = actor, actor.device, onlooker
+        self._encoders = [body.encoder for body in (actor.body, onlooker) if body is not None]
 
     def run(self, observations: Sequence[Observations], forbidden: Bools | None, memory: Floats | None) -> Outputs:
         with torch.inference_mode():
-            (gaussian, branches), new_memory = self._actor.step(
-                [to_tensor(values, self._device) for values in observations],
+            inputs = self._actor.intake.forward([to_tensor(values, self._device) for values in observations])
+            seen = SensorEncoder.together(self._encoders, inputs)
+            features = None if self._onlooker is None else self._onlooker.combine(seen[1]).numpy(force=True)
+            (gaussian, branches), new_memory = self._actor.step_from(
+                seen[0],
                 None if forbidden is None else torch.tensor(forbidden, device=self._device),
                 None if memory is None else torch.from_numpy(memory).to(self._device),
             )
@@ -43,6 +49,7 @@ class EagerActor:
             None if gaussian is None else (gaussian.mean.numpy(force=True), gaussian.log_std.numpy(force=True)),
             [branch.numpy(force=True) for branch in branches],
             None if new_memory is None else new_memory.numpy(force=True),
+            features,
         )
 
 

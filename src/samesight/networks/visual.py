@@ -60,6 +60,11 @@ class PlainEncoder(nn.Module):
     def first(self) -> Convolution | None:
         return self._convolutions[0] if self._convolutions else None
 
+    @property
+    def joins(self) -> bool:
+        """Whether its first convolution is worth running as one with another network's."""
+        return self.first is not None and self.first.in_channels >= JOINED_FROM_CHANNELS
+
     def forward(self, images: Tensor) -> Tensor:
         return self.finish(images, 0)
 
@@ -128,8 +133,8 @@ def encode_images(encoders: Sequence[PlainEncoder | ResidualEncoder], images: Te
 
     Their first convolutions are most of the work, and run faster as one with all their filters.
     """
-    plain = [each for each in encoders if isinstance(each, PlainEncoder) and each.first is not None]
-    if len(plain) < 2 or images.shape[1] < JOINED_FROM_CHANNELS:
+    plain = [each for each in encoders if isinstance(each, PlainEncoder) and each.joins]
+    if len(plain) < 2:
         return [each.forward(images) for each in encoders]
     firsts = [each.first for each in plain if each.first is not None]
     weight, bias = (torch.cat(parts) for parts in zip(*(first.parameters() for first in firsts), strict=True))

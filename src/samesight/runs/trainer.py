@@ -40,7 +40,7 @@ class Trainer:
         moved = learner.device.type != "cpu" and acts_from_a_copy(actor.spec, actor.squashed)
         acting = copy.deepcopy(actor).to("cpu" if moved else learner.device) if moved or settings.threaded else actor
         deterministic, (own_random, rival_random) = settings.network_settings.deterministic, learner.random.spawn(2)
-        self._policy = Policy(acting, deterministic, own_random)
+        self._policy = Policy(acting, deterministic, own_random, None if inference else learner.onlooker)
         self._policy.compile()
         self.league = League(settings.self_play, acting, rival_random) if settings.self_play else None
         self._opponent = Policy(self.league.opponent, deterministic, rival_random) if self.league else None
