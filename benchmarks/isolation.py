@@ -28,7 +28,7 @@ def _isolated(command: list[str]) -> list[str]:
 def run_isolated(command: list[str], **arguments: Any) -> int:
     """Run a command to its end, with a home and a folder for Ray that are then deleted. Return its status."""
     with tempfile.TemporaryDirectory() as folder:  # Short, since Ray's socket paths must fit in 107 bytes.
-        places = dict.fromkeys(("HOME", "RAY_TMPDIR", "XDG_CACHE_HOME"), folder)
+        places = dict.fromkeys(("HOME", "RAY_TMPDIR", "TMPDIR", "XDG_CACHE_HOME"), folder)
         environment = {**os.environ, **places, "PYTHONUSERBASE": site.getuserbase()}
         return subprocess.run(_isolated(command), env=environment, **arguments).returncode
 

@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import psutil
 import pytest
 
 from benchmarks.isolation import NAMESPACES, is_isolated
-from samesight.errors import PlayerError
+from samesight.errors import ConfigError, PlayerError
 from tests.envs.driving import SCRIPTED, count, drive, eventually, everyone, is_alive, never, observed, pid_of, pool_of
 from tests.envs.test_pool_images import is_true_tower
 from tests.support import PLAYER, WORKLOADS, command, free_port, played_return
@@ -63,6 +64,7 @@ def join_node(number, cpus, hidden=None, **environment):
     ]
     flags = [f"--address={ADDRESS}", f"--node-ip-address={address}", f"--num-cpus={cpus}", "--block"]
     words = [*NAMESPACES, "--uts", "sh", "-ec", "\n".join(steps), "sh", *START, *flags]
+    environment["TMPDIR"] = tempfile.mkdtemp()  # A node that is killed cannot tidy its own disk.
     node = subprocess.Popen(words, stdin=subprocess.PIPE, env={**os.environ, **environment})
     eventually(lambda: psutil.Process(node.pid).children())
     shell(f"ip link add name outer{number} type veth peer name inner{number} netns {node.pid}")
@@ -80,6 +82,7 @@ def running(word):
 
 def nothing_is_left():
     eventually(lambda: not any(map(running, ("--mlagents-port", "ray::Samesight", "time.sleep(600)"))))
+    eventually(lambda: not any(Path(tempfile.gettempdir()).glob("samesight-*")))
 
 
 def local_ray_carries_images_as_bytes_and_lets_the_pictures_overrule(folder):
@@ -126,6 +129,18 @@ def a_lost_server_and_worn_players_are_replaced_without_restarts(folder):
         assert len({pid_of(report) for report in drive(pool, lives(4)) if report.fresh}) >= 4
     assert all(path.read_text().endswith("told to quit\n") for path in folder.glob("Player-*-prev.out"))
     assert any(folder.glob("Player-*-prev.out"))
+    nothing_is_left()
+
+
+def a_build_that_a_node_lacks_or_cannot_run_gets_a_clear_message(folder):
+    (broken := folder / "broken").write_bytes(b"not a program")
+    broken.chmod(0o755)
+    for build, error, words in (
+        (folder / "absent", ConfigError, "there is no build at"),
+        (broken, PlayerError, "never launched.*whole build"),
+    ):
+        with pool_of(build, ray_address="local") as pool, pytest.raises(error, match=words):
+            drive(pool, never)
     nothing_is_left()
 
 

@@ -20,6 +20,7 @@ from tests.support import ROOT
 SLOW_CASES = [
     "lost_players_and_actors_are_replaced_and_logs_come_home",
     "a_lost_server_and_worn_players_are_replaced_without_restarts",
+    "a_build_that_a_node_lacks_or_cannot_run_gets_a_clear_message",
     "a_cluster_that_is_absent_or_too_small_gets_a_clear_message",
     "a_node_that_joins_is_used_and_gets_the_build",
     "a_node_with_another_samesight_is_named",

@@ -34,8 +34,10 @@ def detached(platform: str = sys.platform) -> dict[str, Any]:
 class Child(Protocol):
     """What we use of `subprocess.Popen`."""
 
-    pid: int
     returncode: int | None
+
+    @property
+    def pid(self) -> int: ...
 
     def poll(self) -> int | None: ...
 
@@ -128,6 +130,10 @@ class Launcher:
             ) from error
         self._tell_watchdog(f"+{process.pid}")
         return PlayerProcess(process, own_log or log, output)
+
+    def discard_logs_at_end(self) -> None:
+        """Have the log folder deleted when this process ends, however it ends."""
+        self._tell_watchdog(f"*{self._folder}")
 
     def kill(self, player: PlayerProcess) -> None:
         process = player.process

@@ -17,6 +17,11 @@ from samesight.errors import ConfigError, PlayerError
 _DIAL_SECONDS = 5
 
 
+def is_blameless(ray: Any, error: Exception) -> bool:
+    """Say whether Ray lost an actor or its node. An exception in it, or running out of memory, is the run's fault."""
+    return isinstance(error, ray.exceptions.RayActorError | ray.exceptions.ActorUnschedulableError)
+
+
 class Cluster:
     def __init__(self, options: PoolOptions) -> None:
         self._options = options

@@ -12,11 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samesight.envs.fleet import Event, Stepped
+from samesight.errors import PlayerError
 from samesight.observations.compact import to_bytes
 from samesight.protocol.reader import Request
 from samesight.specs import Steps
 
 _Flat = tuple[Any, ...]
+
+
+class ActorError(PlayerError):
+    """Holds Ray's own words on a player's actor."""
 
 
 @dataclass(slots=True)

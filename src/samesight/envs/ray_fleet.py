@@ -19,8 +19,8 @@ from samesight.envs.executable import find_executable
 from samesight.envs.fleet import Event, Lost, Stepped, Stopwatch
 from samesight.envs.pool import PoolOptions
 from samesight.envs.processes import set_logs_aside
-from samesight.envs.ray_cluster import Cluster
-from samesight.envs.ray_delivery import Delivery
+from samesight.envs.ray_cluster import Cluster, is_blameless
+from samesight.envs.ray_delivery import ActorError, Delivery
 from samesight.envs.ray_node import SamesightServer
 from samesight.errors import ConfigError, PlayerError
 from samesight.games.catalog import is_python_game
@@ -54,7 +54,7 @@ def _actor_class() -> type:
             self.player = OwnedPlayer()
             return self.player.launch(*arguments)
 
-        def wait(self) -> int:
+        def wait(self) -> Any:
             return self.player.wait()
 
     return SamesightPlayer
@@ -193,9 +193,8 @@ class RayFleet:
         if isinstance(owner, _Node):
             self._nodes = {key: node for key, node in self._nodes.items() if node is not owner}
             self._ray.kill(owner.server)
-        blameless = not isinstance(error, self._ray.exceptions.RayTaskError)
         for post in [post for post in self._posts.values() if owner in (post, post.node)]:
-            self._lose(post, error, blameless)
+            self._lose(post, error, is_blameless(self._ray, error))
 
     def _lose(self, post: _Post, error: Exception, blameless: bool) -> None:
         self._dismiss(post)
@@ -233,8 +232,8 @@ class RayFleet:
             post = self._posts.get(event.player)
             if post is None or post.node is not node or not post.launched:
                 continue
-            if isinstance(event, Lost) and event.blameless:
-                self._lose(post, event.error, blameless=True)
+            if isinstance(event, Lost) and isinstance(event.error, ActorError):
+                self._lose(post, event.error, event.blameless)
                 continue
             if isinstance(event, Lost):
                 self._dismiss(post)
@@ -273,8 +272,12 @@ class RayFleet:
 
     def _finish(self, calls: dict[Any, _Node]) -> None:
         """Wait for calls that let players quit by themselves, and fetch the rest of their logs."""
-        for call in self._ray.wait(list(calls), num_returns=len(calls), timeout=_GOODBYE_SECONDS)[0] if calls else ():
-            self._collect(calls[call].call)  # The call before this one has the earlier part of the logs.
+        # The calls in hand come first, because they have the earlier part of the logs.
+        awaited = [*(node.call for node in calls.values() if node.call in self._calls), *calls]
+        for call in self._ray.wait(awaited, num_returns=len(awaited), timeout=_GOODBYE_SECONDS)[0] if calls else ():
+            if call not in calls:
+                self._collect(call)
+                continue
             with contextlib.suppress(self._ray.exceptions.RayError):
                 self._unpack(self._ray.get(call))
 

@@ -18,9 +18,10 @@ from samesight.envs import shipping
 from samesight.envs.fleet import Event, Lost
 from samesight.envs.local import LocalFleet
 from samesight.envs.pool import PoolOptions
-from samesight.envs.ray_delivery import Delivery
-from samesight.envs.ray_player import ActorChild, ActorLauncher
-from samesight.errors import PlayerError, SamesightError
+from samesight.envs.ray_cluster import is_blameless
+from samesight.envs.ray_delivery import ActorError, Delivery
+from samesight.envs.ray_player import ActorChild, ActorLauncher, never_launched
+from samesight.errors import SamesightError
 
 _LISTEN_SECONDS = 0.1  # The trainer's next order waits for the call in hand.
 _LOG_SECONDS = 1
@@ -62,13 +63,18 @@ class SamesightServer:
             self._fleet.answer(player, reply)
         events: list[Event] = []
         for player, seed, actor in newcomers:
-            self._children[player] = ActorChild(self._ray, actor)
             try:
+                self._children[player] = ActorChild(self._ray, actor)
                 self._fleet.start(player, seed)
-            except SamesightError as error:
-                events.append(Lost(player, error))
+            except (SamesightError, OSError) as error:
+                events.append(Lost(player, never_launched(player, error)))
         events += self._fleet.wait(0 if events else _LISTEN_SECONDS)
-        return self._deliver([self._explain(each) if isinstance(each, Lost) else each for each in events])
+        events = [self._explain(each) if isinstance(each, Lost) else each for each in events]
+        if time.monotonic() > self._next_logs:
+            self._next_logs = time.monotonic() + _LOG_SECONDS
+            for child in self._children.values():
+                self._logs |= child.new_logs()
+        return self._deliver(events)
 
     def stop(self, player: int) -> bytes:
         if player in self._children:
@@ -83,19 +89,18 @@ class SamesightServer:
         return self._deliver([])
 
     def _explain(self, lost: Lost) -> Lost:
-        child = self._children.pop(lost.player)
+        if (child := self._children.pop(lost.player, None)) is None:
+            return lost
         self._logs |= child.last_logs()
-        if child.actor_error is not None:
-            return Lost(lost.player, PlayerError(str(child.actor_error)), blameless=True)
+        if isinstance(child.failure, SamesightError):
+            lost.error = child.failure
+        elif child.failure is not None:
+            return Lost(lost.player, ActorError(str(child.failure)), is_blameless(self._ray, child.failure))
         if home := self._options.log_folder:
             lost.error = type(lost.error)(str(lost.error).replace(str(child.log_folder), str(home)))
         return lost
 
     def _deliver(self, events: list[Event]) -> bytes:
-        if time.monotonic() > self._next_logs:
-            self._next_logs = time.monotonic() + _LOG_SECONDS
-            for child in self._children.values():
-                self._logs |= child.new_logs()
         logs, self._logs = self._logs if self._options.log_folder else {}, {}
         notes = [(note.levelno, note.getMessage()) for note in self._notes.buffer]
         self._notes.buffer.clear()

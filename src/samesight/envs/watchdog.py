@@ -1,11 +1,13 @@
 """Ends the players of a trainer that died, however it died.
 
 This file runs as a process of its own and uses only the standard library. The trainer writes `+PID` and `-PID`
-lines to its input. The system closes that pipe when the trainer ends, even by a hard kill.
+lines to its input, and `*FOLDER` for one to delete. The system closes that pipe when the trainer ends, even by a
+hard kill.
 """
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,10 +25,16 @@ def kill_tree(pid: int) -> None:
 
 def watch(lines: Iterable[str]) -> None:
     alive: set[int] = set()
+    folders = []
     for line in lines:
-        (alive.add if line.startswith("+") else alive.discard)(int(line[1:]))
+        if line.startswith("*"):
+            folders.append(line[1:].removesuffix("\n"))
+        else:
+            (alive.add if line.startswith("+") else alive.discard)(int(line[1:]))
     for pid in alive:
         kill_tree(pid)
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":
