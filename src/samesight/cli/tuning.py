@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 from importlib import import_module
 
 from samesight.limits import MIB
@@ -16,7 +17,7 @@ def tune_process() -> None:
     # Between passes, torch's idle threads would spin for milliseconds on cores that the players need.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "5000")
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         # Or each batch of images gives its memory back to the system, and the next one pays for fresh pages.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
