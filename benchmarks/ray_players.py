@@ -24,6 +24,7 @@ from benchmarks.workload import ROOT, Workload, load_workload
 
 SLEEP_MS = 30
 LINE_STEPS = 1024
+HORIZON = 10  # Steps are counted when their trajectory closes, so few must be open.
 LOADING_SECONDS = 3
 MOST_STEPS = 400_000  # A run is stopped once it has been timed.
 
@@ -76,7 +77,7 @@ def measure(players: int, share: float, on_ray: bool) -> Pace:
     workload = load_workload("limbs").with_player_args("--sleep", str(SLEEP_MS))
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "config.yaml")
-        workload.with_settings(summary_freq=LINE_STEPS, max_steps=MOST_STEPS).write_config(config)
+        workload.with_settings(summary_freq=LINE_STEPS, max_steps=MOST_STEPS, time_horizon=HORIZON).write_config(config)
         command = [sys.executable, "-m", "samesight", "train", str(config), "--seed=1", "--torch-device=cpu"]
         command += [f"--num-envs={players}", f"--timeout-wait={PATIENCE_SECONDS}", *["--ray-address=local"] * on_ray]
         command += ["--env", str(workload.player), "--env-args", *workload.player_args]
