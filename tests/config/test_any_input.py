@@ -91,7 +91,7 @@ def test_any_value_in_any_place(spot, value):
 
 @given(rate=st.floats(0, 1), steps=st.integers(0, 10**12), form=st.sampled_from(["{!r}", "{:.17E}", "'{!r}'"]))
 def test_any_number_is_read_exactly(file, rate, steps, form):
-    file.write_text(CLEAN.replace("0.0001", form.format(rate)).replace("500000", f"{steps:_}"), encoding="utf-8")
+    file.write_text(CLEAN.replace("500000", f"{steps:_}").replace("0.0001", form.format(rate)), encoding="utf-8")
     read = load_options(file).behaviors["Runner"]
     assert (read.hyperparameters.learning_rate, read.max_steps) == (rate, steps)
 
