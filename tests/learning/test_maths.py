@@ -75,9 +75,11 @@ def test_flat_adam_takes_the_steps_of_torchs():
     flat, reference = Adam(ours.named_parameters(), 0.01), torch.optim.Adam(theirs.parameters(), 0.01)
     for _ in range(20):
         reference.zero_grad()
-        for each, optimizer in ((ours, flat), (theirs, reference)):
-            (each(images) - 1).square().mean().backward()
-            optimizer.step()
+        (theirs(images) - 1).square().mean().backward()
+        reference.step()
+        for half in images.chunk(2):
+            flat.gather(flat.gradient_of((ours(half) - 1).square().mean() / 2))
+        flat.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)
 
 
@@ -85,7 +87,7 @@ def test_flat_adam_takes_the_steps_of_torchs():
 def test_a_gradient_that_is_not_finite_changes_nothing(scale):
     layers = network()
     optimizer = Adam(layers.named_parameters(), 0.01)
-    (layers(torch.randn(2, 3, 3, 4)).sum() * scale).backward()
+    optimizer.gather(optimizer.gradient_of(layers(torch.randn(2, 3, 3, 4)).sum() * scale))
     optimizer.step()
     torch.testing.assert_close(layers.state_dict(), network().state_dict())
     assert optimizer.refused == 1

@@ -9,7 +9,7 @@ from samesight.learning.agents import Crowd, Part
 from samesight.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tests.learning.stream import Stream, record, steps_of
 
-SPEC = BehaviorSpec([ObservationSpec((6, 20, 28)), ObservationSpec((3,))], ActionSpec(0, (3,)))
+SPEC = BehaviorSpec([ObservationSpec((6, 68, 84)), ObservationSpec((3,))], ActionSpec(0, (3,)))
 
 
 def value_estimates(watched, memory):
@@ -21,7 +21,7 @@ def value_estimates(watched, memory):
     random, estimates = np.random.default_rng(1), []
     for tick in range(18):
         agents = [0, 1] if tick < 3 else [0, 1, 2]
-        images = random.integers(256, size=(len(agents), 6, 20, 28), dtype=np.uint8)
+        images = random.integers(256, size=(len(agents), 6, 68, 84), dtype=np.uint8)
         steps = steps_of([record(agent, 10 * random.random(3), random.random()) for agent in agents])
         crowd = Crowd.of([Part(0, "Test?team=0", replace(steps, observations=[images, *steps.observations]))])
         decision = stream.policy.decide(crowd)

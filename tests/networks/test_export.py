@@ -186,7 +186,7 @@ def test_joining_the_first_convolutions_changes_no_output_or_gradient():
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("case", ["normalised", "memory", "attention beside other senses", "goal"])
+@pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("actions", [HYBRID, ActionSpec(2), ActionSpec(0, (3, 4))], ids=str)
 def test_a_compiled_actor_gives_torchs_outputs(case, actions):
     sensors, settings = CASES[case]
@@ -196,3 +196,14 @@ def test_a_compiled_actor_gives_torchs_outputs(case, actions):
     assert CompiledActor.suits(actor)
     outputs = [kind(actor).run(observe(actor, 5, 1), forbidden, memory) for kind in (CompiledActor, EagerActor)]
     torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("scrambled", [[], [0]])
+def test_a_compiled_actor_takes_bytes_that_lie_channels_last(scrambled):
+    actor = trained_looking([IMAGE])
+    actor.intake.scrambled = scrambled
+    images = np.random.default_rng(0).integers(256, size=(5, 37, 44, 3), dtype=np.uint8).transpose(0, 3, 1, 2)
+    expected = EagerActor(actor).run([np.ascontiguousarray(images) / np.float32(255)], None, None)
+    torch.testing.assert_close(
+        CompiledActor(actor, threads=2).run([images], None, None), expected, atol=1e-4, rtol=1e-4
+    )

@@ -24,10 +24,9 @@ class Adam:
         """Steps left out because their gradient was not finite."""
         device = next(iter(self._parameters.values())).device
         self._weights, self._gradient = (torch.zeros(self._size(), device=device) for _ in range(2))
-        weights, gradients = self._views(self._weights), self._views(self._gradient)
-        for name, parameter in self._parameters.items():
-            parameter.data, parameter.grad = weights[name].copy_(parameter.data), gradients[name]
-        self._start_moments()
+        for parameter, view in zip(self._parameters.values(), self._views(self._weights).values(), strict=True):
+            parameter.data = view.copy_(parameter.data)
+        self._start()
 
     def twin(self, prefix: str) -> "Adam":
         """Return an optimiser with moments of its own for the first parameters, whose names have this prefix."""
@@ -35,8 +34,15 @@ class Adam:
         twin._parameters = {name: each for name, each in self._parameters.items() if name.startswith(prefix)}
         assert list(twin._parameters) == list(self._parameters)[: len(twin._parameters)]
         twin._weights, twin._gradient = self._weights[: twin._size()], self._gradient[: twin._size()]
-        twin._start_moments()
+        twin._start()
         return twin
+
+    def gradient_of(self, loss: Tensor) -> tuple[Tensor, ...]:
+        """Return it for `gather`. Unlike `backward`, this changes nothing, so several threads can call it at once."""
+        return torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
+
+    def gather(self, gradient: tuple[Tensor, ...]) -> None:
+        torch._foreach_add_(self._gradients, gradient)
 
     def step(self) -> None:
         """Apply the gradient that has gathered since the last step, and clear it."""
@@ -53,7 +59,8 @@ class Adam:
             self.refused_in_a_row += 1
         gradient.zero_()
 
-    def _start_moments(self) -> None:
+    def _start(self) -> None:
+        self._gradients = list(self._views(self._gradient).values())
         self._mean, self._square = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
         self._steps = torch.zeros((), dtype=torch.int64)
         self.state = {"steps": self._steps}

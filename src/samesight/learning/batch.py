@@ -19,8 +19,8 @@ from samesight.networks.layers import concat
 from samesight.networks.memory import Sequences
 from samesight.specs import Ints
 
-# Working on this many input values at a time keeps a CPU in its cache and off fresh pages, and bounds memory.
-CHUNK_VALUES = {"cpu": 6 << 20}
+# Working on this many values at a time keeps a CPU in its cache and off fresh pages, and bounds memory.
+CHUNK_VALUES = {"cpu": 4 << 20}
 CHUNK_VALUES_ON_GPU = 1 << 27
 GOAL_MATRIX_DISCOUNT = 8  # Every chunk passes over all of the hypernetwork, so chunks must not get too small.
 LEAST_VALUES_PER_ROW = 1024  # A row's hidden layers take room too.
@@ -28,9 +28,10 @@ LEAST_VALUES_PER_ROW = 1024  # A row's hidden layers take room too.
 
 def chunk_rows(actor: Actor, device: torch.device) -> int:
     """How many rows go through a network at once. Gradients are summed over chunks, so it changes no result."""
-    values = sum(
-        sensor.shape[0] * attention.WIDTH * 4 if sensor.is_buffer else math.prod(sensor.shape)
+    values = actor.body.encoder.image_values + sum(
+        sensor.shape[0] * (attention.WIDTH * 4 if sensor.is_buffer else 1)
         for sensor in actor.spec.observation_specs
+        if not sensor.is_image
     )
     if actor.body.goal_layer is not None:
         values += len(actor.body.goal_layer.generator.bias) // GOAL_MATRIX_DISCOUNT
@@ -53,8 +54,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def chunks(self, rows_at_once: int) -> Iterator["Batch"]:
-        count = min(-(-len(self.rows) // rows_at_once), len(self._chosen))
+    def chunks(self, rows_at_once: int, multiple: int = 1) -> Iterator["Batch"]:
+        """Split the pieces evenly. The number of chunks is rounded up to a `multiple`, if there are pieces enough."""
+        count = min(math.ceil(len(self.rows) / (rows_at_once * multiple)) * multiple, len(self._chosen))
         if count <= 1:
             yield self
             return

@@ -1,9 +1,10 @@
 """What PPO, POCA and SAC share: the actor, the store, reward signals, cloning, and taking a gradient step."""
 
+import math
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,12 +23,14 @@ from samesight.learning.rnd import RND
 from samesight.learning.segments import Segments
 from samesight.learning.signals import Extrinsic, LearnedSignal, Loss, Signal
 from samesight.learning.store import Store
+from samesight.learning.threads import Crews
 from samesight.networks.actor import Actor
 from samesight.networks.body import Body
 from samesight.specs import BehaviorSpec, Ints
 
 POLICY_LOSS = "Losses/Policy Loss"
 PER_STEP = " per step"  # Summaries multiply a figure with this suffix by the length of an episode.
+CREWS = 2  # Each holds a chunk in memory.
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ class Learner(nn.Module):
         self.gammas = np.array([signal.gamma for signal in self.by_name.values()], np.float32)
         self.ignores_ends = np.array([signal.ignores_ends for signal in self.by_name.values()])
         self.rows_at_once = chunk_rows(self.actor, self.device)
+        # Crews would draw random numbers in no fixed order, and a seed would not repeat the run.
+        draws = squashed or self.settings.behavioral_cloning or any(isinstance(s, GAIL) for s in self.learned.values())
+        self._crews = Crews(1 if draws or self.device.type != "cpu" else CREWS)
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
 
     @property
@@ -102,17 +108,20 @@ class Learner(nn.Module):
         figures, self._figures = self._figures, defaultdict(list)
         if POLICY_LOSS in figures and not self.actor.squashed:
             figures[POLICY_LOSS] = [abs(value) for value in figures[POLICY_LOSS]]  # As ML-Agents logs it.
-        return {tag: sum(values) / len(values) for tag, values in figures.items()}
+        return {tag: math.fsum(values) / len(values) for tag, values in figures.items()}
+
+    def close(self) -> None:
+        self._crews.close()
 
     def _start(self) -> None:
         self.to(self.device)
         hyperparameters, cloning = self.settings.hyperparameters, self.settings.behavioral_cloning
         own = [(name, parameter) for name, parameter in self.named_parameters() if not name.startswith("signals.")]
         self.optimizer = Adam(own, hyperparameters.learning_rate)
-        self.signal_optimizers = {
+        self.optimizers = {"main": self.optimizer} | {
             name: Adam(signal.named_parameters(), signal.learning_rate) for name, signal in self.learned.items()
         }
-        self.optimizers = {"main": self.optimizer, **self.signal_optimizers}
+        self._signal_losses = {self.optimizers[name]: signal.loss for name, signal in self.learned.items()}
         self.cloning = None
         if cloning is not None:
             optimizer = self.optimizers["cloning"] = self.optimizer.twin("actor.")
@@ -150,30 +159,36 @@ class Learner(nn.Module):
     def _over_rows(self, rows: Ints, compute: Callable[[Batch], list[Tensor]]) -> list[Tensor]:
         """Run `compute` a chunk at a time, and join each of its results."""
         joined: list[Tensor] = []
-        start = 0
-        for chunk in Batch.of_rows(self.store, self.device, rows).chunks(self.rows_at_once):
-            parts = compute(chunk)
+        batch = Batch.of_rows(self.store, self.device, rows)
+        for places, parts in self._crews.map(lambda chunk: (chunk.places, compute(chunk)), batch, self.rows_at_once):
             # Small results that lay about would keep the allocator from reusing the chunks' large blocks.
             joined = joined or [part.new_empty((len(rows), *part.shape[1:])) for part in parts]
             for whole, part in zip(joined, parts, strict=True):
-                whole[start : start + len(chunk)] = part
-            start += len(chunk)
+                whole[places[0] : places[-1] + 1] = part
         return joined
 
-    def _descend(self, batch: Batch, losses: Sequence[Callable[[Batch], Loss]], optimizers: Iterable[Adam]) -> None:
-        """Take one gradient step on the sum of the losses."""
-        figures: defaultdict[str, float] = defaultdict(float)
-        for chunk in batch.chunks(self.rows_at_once):
-            share = len(chunk) / len(batch)
-            for loss in losses:
+    def _descend(self, batch: Batch, losses: Mapping[Adam, Callable[[Batch], Loss]]) -> None:
+        """Take one step with each optimiser, down its own loss."""
+
+        def differentiate(chunk: Batch) -> tuple[list[tuple[Tensor, ...]], dict[str, float]]:
+            share, gradients = len(chunk) / len(batch), []
+            figures: dict[str, float] = {}
+            for optimizer, loss in losses.items():
                 total, parts = loss(chunk)
-                (total if chunk is batch else total * share).backward()
-                for tag, value in parts.items():
-                    figures[tag] += value.item() * share
-        for optimizer in optimizers:
+                gradients.append(optimizer.gradient_of(total if chunk is batch else total * share))
+                figures |= {tag: value.item() * share for tag, value in parts.items()}
+            return gradients, figures
+
+        figures: defaultdict[str, float] = defaultdict(float)
+        for gradients, shares in self._crews.map(differentiate, batch, self.rows_at_once):
+            for optimizer, gradient in zip(losses, gradients, strict=True):
+                optimizer.gather(gradient)
+            for tag, value in shares.items():
+                figures[tag] += value
+        for optimizer in losses:
             optimizer.step()
         for signal in self.learned.values():
-            if signal.loss in losses:
+            if signal.loss in losses.values():
                 signal.stepped(figures)
         for tag, mean in figures.items():
             self._figures[tag].append(mean)
@@ -183,7 +198,7 @@ class Learner(nn.Module):
             for batch in self.cloning.batches(step, self.random):
                 if self.setup.halt.is_set():
                     return
-                self._descend(batch, [self.cloning.loss], [self.cloning.optimizer])
+                self._descend(batch, {self.cloning.optimizer: self.cloning.loss})
 
 
 def rows_kept(settings: TrainerSettings) -> int:

@@ -18,6 +18,7 @@ from samesight.learning.signals import Loss, absorb
 from samesight.learning.store import NO_ROW, TERMINATED
 from samesight.networks.body import Body, Encoded, SensorEncoder
 from samesight.networks.critics import Critic
+from samesight.networks.inference import CompiledActor
 from samesight.networks.layers import Linear, xavier
 from samesight.specs import Bools, Floats, Ints
 
@@ -52,13 +53,14 @@ class OnPolicyLearner(Learner):
             self._prime_normalizer(pieces)
         for signal in self.learned.values():
             signal.absorb(self.store, trajectories.rows)
+            signal.begin_round(len(pieces.rows))
 
         with torch.no_grad():
             before = self._estimate(pieces)
             final_values = self._final_values(trajectories.last_rows)
         if self.setup.halt.is_set():
             return
-        self.store.critic_features[: self.store.used] = 0  # Open trajectories outlive these weights.
+        self.store.forget_critic_features()  # Open trajectories outlive these weights.
         returns = before.values + maths.generalised_advantages(
             before.rewards, before.values, final_values, trajectories.lengths, self.gammas, hyper.lambd
         )
@@ -84,9 +86,8 @@ class OnPolicyLearner(Learner):
             total = policy.add(critic.total, alpha=VALUE_WEIGHT).sub(entropy, alpha=beta)
             return Loss(total, {POLICY_LOSS: policy, "Policy/Entropy": entropy, **critic.figures})
 
-        losses = [loss, *(signal.loss for signal in self.learned.values())]
         for batch in self._minibatches(pieces):
-            self._descend(batch, losses, [self.optimizer, *self.signal_optimizers.values()])
+            self._descend(batch, {self.optimizer: loss, **self._signal_losses})
         self._clone(step)
         if not unprimed:
             absorb(self.actor.intake, self.store, trajectories.rows)
@@ -102,7 +103,7 @@ class OnPolicyLearner(Learner):
     def _prime_normalizer(self, pieces: Segments) -> None:
         """The first round was played with no statistics. Take them from it, and score its actions under them."""
         absorb(self.actor.intake, self.store, pieces.rows)
-        self.store.critic_features[: self.store.used] = 0
+        self.store.forget_critic_features()
         with torch.no_grad():
             for batch in Batch(self.store, self.device, pieces, np.arange(len(pieces))).chunks(self.rows_at_once):
                 inputs = self.actor.intake.forward(batch.observations)
@@ -152,17 +153,17 @@ class PPO(OnPolicyLearner):
         else:
             self.critic = Critic(setup.spec, self.settings.network_settings, signals)
             self._encoders.append(self.critic.body.encoder)
+        self._start()
         if self.onlooker is not None:
             width = self.settings.network_settings.hidden_units
             self.store.critic_features = np.zeros((len(self.store.next), width), np.float32)
-        self._start()
 
     @property
     def onlooker(self) -> Body | None:
-        """Under `threaded`, the critic changes while the game is played."""
-        if self.critic is None or self.settings.threaded or not self.critic.body.encoder.gains_from_company:
+        """Under `threaded`, the critic changes while the game is played. A compiled actor is faster alone."""
+        if self.critic is None or self.settings.threaded or CompiledActor.suits(self.actor):
             return None
-        return self.critic.body
+        return self.critic.body if self.critic.body.encoder.gains_from_company else None
 
     def _estimate(self, pieces: Segments) -> Estimates:
         body, heads = self._valuer()

@@ -81,15 +81,14 @@ class SAC(Learner):
             return
         self._set_learning_rate(step)
         while learning_steps > self._updates * hyper.steps_per_update and not self.setup.halt.is_set():
-            self._descend(self._sample(), [self._loss], [self.optimizer])
+            self._descend(self._sample(), {self.optimizer: self._loss})
             for follower, leader in self._followers:
                 follower.lerp_(leader, hyper.tau)
             self._clone(step)
             self._updates += 1
-        losses = [signal.loss for signal in self.learned.values()]
         pace = hyper.reward_signal_steps_per_update
-        while losses and learning_steps > self._signal_updates * pace and not self.setup.halt.is_set():
-            self._descend(self._sample(), losses, self.signal_optimizers.values())
+        while self.learned and learning_steps > self._signal_updates * pace and not self.setup.halt.is_set():
+            self._descend(self._sample(), self._signal_losses)
             self._signal_updates += 1
 
     def rows_to_keep(self) -> Ints:

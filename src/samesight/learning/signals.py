@@ -58,6 +58,9 @@ class LearnedSignal(Signal):
         """See new experience, once."""
         absorb(self.intake, store, rows)
 
+    def begin_round(self, steps: int) -> None:
+        """Hear that this many steps are each rewarded, and only then learned from, until the next `absorb`."""
+
     def loss(self, batch: Batch) -> Loss:
         raise NotImplementedError
 

@@ -68,6 +68,9 @@ class Store:
             self.mates = np.pad(self.mates, [(0, 0), (0, missing)], constant_values=NO_ROW)
         self.mates[rows, : mates.shape[1]] = mates
 
+    def forget_critic_features(self) -> None:
+        self.critic_features[: self.used] = 0
+
     def keep_only(self, rows: Ints) -> None:
         """Free every row except these, their successors, and the group-mates of both."""
         kept = np.zeros(self.used + 1, np.bool_)  # NO_ROW lands in the spare last place.

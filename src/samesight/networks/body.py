@@ -45,6 +45,7 @@ class SensorEncoder(nn.Module):
             if sensor.is_image
         }
         self.images = nn.ModuleDict({str(index): encoder for index, encoder in self._images.items()})
+        self.image_values = sum(encoder.widest for encoder in self._images.values())
         own_size = sum(widths.values())
         shapes = [sensors[index].shape for index in self._entity_lists]
         self.entities = attention.BufferEncoder(shapes, own_size) if shapes else None

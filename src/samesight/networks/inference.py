@@ -1,5 +1,6 @@
 """Run an actor for one decision, from arrays to arrays: under torch, or as a graph under onnxruntime."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -14,9 +15,10 @@ from samesight.networks.actor import FORBIDDEN_LOGIT, Actor
 from samesight.networks.body import Body, SensorEncoder
 from samesight.networks.intake import to_tensor
 from samesight.networks.layers import array
-from samesight.specs import BehaviorSpec, Bools, Floats, Observations
+from samesight.specs import BehaviorSpec, Bools, Floats, Observations, as_floats
 
-LARGEST_COMPILED = 2_000_000
+MOST_COMPILED_WEIGHTS = 2_000_000
+MOST_COMPILED_PIXELS = 1 << 15  # Onnxruntime first copies an image into its own layout. Torch takes it as it lies.
 
 
 class Outputs(NamedTuple):
@@ -53,12 +55,12 @@ class EagerActor:
         )
 
 
-def acts_from_a_copy(spec: BehaviorSpec, is_sac: bool) -> bool:
-    """Say whether acting is best done on a copy of the weights, on the CPU.
+def acts_on_the_cpu(spec: BehaviorSpec, is_sac: bool) -> bool:
+    """Say whether a policy that learns on a GPU had best act from a copy on the CPU.
 
-    SAC's weights change too often to copy, and images are faster under torch, wherever it runs.
+    SAC's weights change too often to copy, and images are faster on the GPU.
     """
-    return not is_sac and not any(sensor.is_image for sensor in spec.observation_specs)
+    return not is_sac and not _has_images(spec)
 
 
 class CompiledActor:
@@ -69,11 +71,13 @@ class CompiledActor:
 
     @staticmethod
     def suits(actor: Actor) -> bool:
-        if not acts_from_a_copy(actor.spec, actor.squashed):
+        if actor.squashed or actor.device.type != "cpu":
             return False
-        return actor.device.type == "cpu" and sum(each.numel() for each in actor.parameters()) <= LARGEST_COMPILED
+        pixels = sum(math.prod(sensor.shape) for sensor in actor.spec.observation_specs if sensor.is_image)
+        weights = sum(each.numel() for each in actor.parameters())
+        return pixels <= MOST_COMPILED_PIXELS and weights <= MOST_COMPILED_WEIGHTS
 
-    def __init__(self, actor: Actor) -> None:
+    def __init__(self, actor: Actor, threads: int = 1) -> None:
         graph = GraphBuilder()
         features, memory = actor.write_features(graph)
         self._inputs = [f"obs_{index}" for index in range(len(actor.spec.observation_specs))]
@@ -88,11 +92,11 @@ class CompiledActor:
             graph.output("mean", actor.mean.write(graph, features), [actor.spec.action_spec.continuous_size])
         if memory is not None:
             graph.output("recurrent_out", memory, (1, actor.memory_size))
-        self._session = open_session(graph.build())
+        self._session = open_session(graph.build(), threads, optimised=_has_images(actor.spec))
         self._outputs = [output.name for output in self._session.get_outputs()]
 
     def run(self, observations: Sequence[Observations], forbidden: Bools | None, memory: Floats | None) -> Outputs:
-        feed = dict(zip(self._inputs, observations, strict=True))
+        feed = {name: as_floats(values) for name, values in zip(self._inputs, observations, strict=True)}
         if forbidden is not None:
             feed["penalty"] = forbidden * np.float32(FORBIDDEN_LOGIT)
         elif self._choices:
@@ -105,9 +109,15 @@ class CompiledActor:
         return Outputs(gaussian, results, new_memory)
 
 
-def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
-    """Run the nodes as they are written, on one thread. Rewriting a small graph takes longer than it saves."""
+def open_session(model: onnx.ModelProto, threads: int = 1, optimised: bool = False) -> onnxruntime.InferenceSession:
+    """Unless `optimised`, run the nodes as they are written. Rewriting a graph pays only if it has convolutions."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # The players need the cores between runs.
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def _has_images(spec: BehaviorSpec) -> bool:
+    return any(sensor.is_image for sensor in spec.observation_specs)

@@ -22,6 +22,7 @@ PLAIN = {
     "match3": [(35, 3, 1), (144, 3, 1)],
     "fully_connected": [],
 }
+RESIDUAL_FILTERS = (16, 32, 32)
 SMALLEST_SIDE = {"simple": 20, "nature_cnn": 36, "match3": 5, "fully_connected": 1, "resnet": 15}
 
 
@@ -50,9 +51,12 @@ class PlainEncoder(nn.Module):
         super().__init__()
         channels, *sides = shape
         self._convolutions = []
+        self.widest = math.prod(shape)
+        """The most values that any layer holds for one image."""
         for filters, kernel, stride in layers:
             self._convolutions.append(Convolution(channels, filters, kernel, stride))
             channels, sides = filters, [(side - kernel) // stride + 1 for side in sides]
+            self.widest = max(self.widest, channels * math.prod(sides))
         self.convolutions = nn.ModuleList(self._convolutions)
         self.dense = Linear(channels * math.prod(sides), size, he(1.41))
 
@@ -110,7 +114,8 @@ class ResidualEncoder(nn.Module):
         super().__init__()
         channels, *sides = shape
         self._stages = []
-        for filters in (16, 32, 32):
+        self.widest = max(channels, RESIDUAL_FILTERS[0]) * math.prod(sides)
+        for filters in RESIDUAL_FILTERS:
             self._stages.append(ResidualStage(channels, filters))
             channels, sides = filters, [(side - 3) // 2 + 1 for side in sides]
         self.stages = nn.ModuleList(self._stages)

@@ -13,7 +13,7 @@ import torch
 from samesight.config.schema import POCASettings, TrainerSettings
 from samesight.errors import ConfigError
 from samesight.networks.actor import Actor
-from samesight.networks.inference import acts_from_a_copy
+from samesight.networks.inference import acts_on_the_cpu
 from samesight.specs import BehaviorSpec
 
 log = logging.getLogger(__name__)
@@ -76,11 +76,6 @@ def threads_for(actor: Actor, batch_size: int, agents: int, most: int) -> Thread
     return Threads(*(most if work * rows > THREADED_WORK else 1 for rows in (agents, batch_size)))
 
 
-def use_threads(count: int) -> None:
-    if torch.get_num_threads() != count:  # Setting it empties torch's cache of compiled convolutions.
-        torch.set_num_threads(count)
-
-
 def _cuda_is_one_install_away() -> bool:
     return torch.version.cuda is None and sys.platform != "darwin" and shutil.which("nvidia-smi") is not None
 
@@ -106,7 +101,7 @@ def _seconds_per_step(spec: BehaviorSpec, settings: TrainerSettings, agents: int
 
     # An update passes each sample through the actor and its critics.
     passes = 2 * hyper.num_epoch if isinstance(hyper, POCASettings) else 5 * hyper.batch_size / hyper.steps_per_update
-    acting = 0.0 if acts_from_a_copy(spec, settings.trainer_type == "sac") else time_pass(agents, backward=False)
+    acting = 0.0 if acts_on_the_cpu(spec, settings.trainer_type == "sac") else time_pass(agents, backward=False)
     return acting + passes * time_pass(hyper.batch_size, backward=True)
 
 

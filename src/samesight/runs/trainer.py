@@ -15,8 +15,9 @@ from samesight.learning.collector import Collector, Episodes
 from samesight.learning.learner import Learner
 from samesight.learning.segments import Segments
 from samesight.learning.self_play import League, Rotation
-from samesight.networks.inference import acts_from_a_copy
-from samesight.runs.device import Threads, use_threads
+from samesight.learning.threads import use_threads
+from samesight.networks.inference import acts_on_the_cpu
+from samesight.runs.device import Threads
 from samesight.runs.stats import ELO, Stats
 from samesight.specs import ActionTuple, Observations, Steps, as_floats, split_team
 
@@ -37,11 +38,11 @@ class Trainer:
         self.updated = False
         self._threads, self._rotation, self._newest = threads, rotation, first
         # Acting has weights of its own if an update must not change them under it, or if it runs on another device.
-        moved = learner.device.type != "cpu" and acts_from_a_copy(actor.spec, actor.squashed)
+        moved = learner.device.type != "cpu" and acts_on_the_cpu(actor.spec, actor.squashed)
         acting = copy.deepcopy(actor).to("cpu" if moved else learner.device) if moved or settings.threaded else actor
         deterministic, (own_random, rival_random) = settings.network_settings.deterministic, learner.random.spawn(2)
         self._policy = Policy(acting, deterministic, own_random, None if inference else learner.onlooker)
-        self._policy.compile()
+        self._policy.compile(self._threads.acting)
         self.league = League(settings.self_play, acting, rival_random) if settings.self_play else None
         self._opponent = Policy(self.league.opponent, deterministic, rival_random) if self.league else None
         extrinsic = settings.reward_signals.get("extrinsic")
@@ -73,11 +74,10 @@ class Trainer:
         use_threads(self._threads.acting)
         answers = []
         if self.league is not None and self._opponent is not None:
-            team = self._rotation.learning_team
-            if rivals := [part for part in parts if split_team(part.qualified_name)[1] != team]:
+            parts, rivals = _by_side(parts, self._rotation.learning_team)
+            if rivals:
                 answers = _split(rivals, self._opponent.decide(crowd := Crowd.of(rivals)))
                 self.league.opponent_played(crowd.steps.deciding)
-                parts = [part for part in parts if split_team(part.qualified_name)[1] == team]
         if parts:
             crowd = Crowd.of(parts)
             decision = self._policy.decide(crowd)
@@ -141,6 +141,7 @@ class Trainer:
     def close(self) -> None:
         if self._executor is not None:
             self._executor.shutdown()
+        self.learner.close()
 
     def _new_collector(self) -> Collector:
         learner = self.learner
@@ -163,7 +164,7 @@ class Trainer:
             self._collector.sweep(learner.rows_to_keep())
         if self._policy.actor is not learner.actor:
             self._policy.actor.load_state_dict(learner.actor.state_dict())
-        self._policy.compile()
+        self._policy.compile(self._threads.acting)
         self.stats.add_figures(learner.take_figures())
         refused = sum(optimizer.refused for optimizer in learner.optimizers.values())
         if refused and not self._refused:
@@ -178,6 +179,14 @@ class Trainer:
             f"The largest reward is {np.abs(store.reward[: store.used]).max():.3g}. Keep rewards and observations "
             "near -1 to 1, or lower learning_rate. The weights are unharmed."
         )
+
+
+def _by_side(parts: Sequence[Part], learning_team: int | None) -> tuple[list[Part], list[Part]]:
+    own: list[Part] = []
+    rivals: list[Part] = []
+    for part in parts:
+        (own if split_team(part.qualified_name)[1] == learning_team else rivals).append(part)
+    return own, rivals
 
 
 def _split(parts: Sequence[Part], decision: Decision | None) -> list[tuple[Part, ActionTuple]]:

@@ -1,0 +1,79 @@
+"""Two chunks at once, and RND's kept targets, give the weights that the plain way gives."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from samesight.learning.batch import Batch
+from samesight.learning.rnd import RND
+from samesight.learning.threads import Crews
+from samesight.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from tests.learning.stream import Stream, record
+
+SPEC = BehaviorSpec([ObservationSpec((3, 20, 28))], ActionSpec(2, (3,)))
+SIGNALS = {"extrinsic": {}, "rnd": {"network_settings": {"hidden_units": 8}}}
+MEMORY = {"memory_size": 8, "sequence_length": 4}
+
+
+@pytest.fixture(autouse=True)
+def restore_threads():
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+
+
+def weights_after_two_updates(threads, rows_at_once, memory=None, **settings):
+    torch.set_num_threads(threads)
+    stream = Stream(
+        SPEC,
+        time_horizon=8,
+        hyperparameters={"batch_size": 16, "buffer_size": 32},
+        network_settings={"hidden_units": 8, "num_layers": 1, "memory": memory},
+        reward_signals=SIGNALS,
+        **settings,
+    )
+    learner, random = stream.learner, np.random.default_rng(1)
+    learner.rows_at_once = rows_at_once
+    for _ in range(33):
+        stream.send(*(record(agent, random.random((3, 20, 28)), random.random(), group=1) for agent in range(2)))
+        if stream.collector.waiting >= 32:
+            learner.update(stream.collector.take(), 0)
+            stream.collector.sweep(learner.rows_to_keep())
+    learner.close()
+    assert learner.optimizer.state["steps"] > 6
+    return learner.state_dict()
+
+
+@pytest.mark.parametrize("settings", [{}, {"memory": MEMORY}, {"trainer_type": "poca"}], ids=["ppo", "memory", "poca"])
+def test_crews_change_no_weight_and_repeat_exactly(settings):
+    first, again = (weights_after_two_updates(2, 5, **settings) for _ in range(2))
+    torch.testing.assert_close(first, again, atol=0, rtol=0)
+    torch.testing.assert_close(first, weights_after_two_updates(1, 1000, **settings), atol=1e-4, rtol=0)
+
+
+def test_sac_repeats_exactly_in_chunks():
+    first, again = (weights_after_two_updates(2, 5, trainer_type="sac") for _ in range(2))
+    torch.testing.assert_close(first, again, atol=0, rtol=0)
+
+
+def test_keeping_rnds_targets_changes_no_weight(monkeypatch):
+    kept = weights_after_two_updates(2, 5)
+    monkeypatch.setattr(RND, "begin_round", lambda self, steps: None)
+    torch.testing.assert_close(kept, weights_after_two_updates(2, 5), atol=1e-5, rtol=0)
+
+
+def test_two_chunks_run_at_once_on_half_the_threads_each_and_the_caller_keeps_its_own():
+    torch.set_num_threads(4)
+    crews, both = Crews(2), threading.Barrier(2, timeout=30)
+
+    def compute(chunk):
+        both.wait()
+        return chunk.rows.tolist(), torch.get_num_threads(), torch.is_grad_enabled()
+
+    with torch.no_grad():
+        results = list(crews.map(compute, Batch.of_rows(None, torch.device("cpu"), np.arange(8)), rows_at_once=3))
+    crews.close()
+    assert results == [([0, 1], 2, False), ([2, 3], 2, False), ([4, 5], 2, False), ([6, 7], 2, False)]
+    assert torch.get_num_threads() == 4
