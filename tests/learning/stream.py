@@ -33,10 +33,11 @@ def steps_of(records):
 
 
 class Stream:
-    def __init__(self, spec=SPEC, **settings):
+    def __init__(self, spec=SPEC, demonstrations=None, **settings):
         torch.manual_seed(0)
         settings, random = TrainerSettings.model_validate(settings), np.random.default_rng(0)
-        self.learner = learner = LEARNERS[settings.trainer_type](Setup(spec, settings, torch.device("cpu"), random))
+        setup = Setup(spec, settings, torch.device("cpu"), random, demonstrations or {})
+        self.learner = learner = LEARNERS[settings.trainer_type](setup)
         self.store, self.policy = learner.store, Policy(learner.actor, False, random, learner.onlooker)
         keep_final = learner.ignores_ends.any()
         self.collector = Collector(self.store, settings.time_horizon, learner.piece, keep_final, learner.uses_groups)

@@ -7,7 +7,10 @@ import pytest
 import torch
 
 from samesight.learning.batch import Batch
+from samesight.learning.demonstrations import Demonstrations
 from samesight.learning.rnd import RND
+from samesight.learning.segments import Segments
+from samesight.learning.store import Store
 from samesight.learning.threads import Crews
 from samesight.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from tests.learning.stream import Stream, record
@@ -15,6 +18,13 @@ from tests.learning.stream import Stream, record
 SPEC = BehaviorSpec([ObservationSpec((3, 20, 28))], ActionSpec(2, (3,)))
 SIGNALS = {"extrinsic": {}, "rnd": {"network_settings": {"hidden_units": 8}}}
 MEMORY = {"memory_size": 8, "sequence_length": 4}
+CASES = {
+    "ppo": {},
+    "memory": {"memory": MEMORY},
+    "poca": {"trainer_type": "poca"},
+    "shared critic": {"hyperparameters": {"shared_critic": True}},
+    "curiosity": {"signals": {"curiosity": {"network_settings": {"hidden_units": 8}}}},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -25,13 +35,13 @@ def restore_threads():
 
 
 def weights_after_two_updates(threads, rows_at_once, memory=None, **settings):
-    torch.set_num_threads(threads)
+    torch.set_num_threads(1)
     stream = Stream(
         SPEC,
         time_horizon=8,
-        hyperparameters={"batch_size": 16, "buffer_size": 32},
+        hyperparameters={"batch_size": 16, "buffer_size": 32, **settings.pop("hyperparameters", {})},
         network_settings={"hidden_units": 8, "num_layers": 1, "memory": memory},
-        reward_signals=SIGNALS,
+        reward_signals=SIGNALS | settings.pop("signals", {}),
         **settings,
     )
     learner, random = stream.learner, np.random.default_rng(1)
@@ -39,23 +49,42 @@ def weights_after_two_updates(threads, rows_at_once, memory=None, **settings):
     for _ in range(33):
         stream.send(*(record(agent, random.random((3, 20, 28)), random.random(), group=1) for agent in range(2)))
         if stream.collector.waiting >= 32:
+            torch.set_num_threads(threads)
             learner.update(stream.collector.take(), 0)
+            torch.set_num_threads(1)
             stream.collector.sweep(learner.rows_to_keep())
     learner.close()
     assert learner.optimizer.state["steps"] > 6
     return learner.state_dict()
 
 
-@pytest.mark.parametrize("settings", [{}, {"memory": MEMORY}, {"trainer_type": "poca"}], ids=["ppo", "memory", "poca"])
+@pytest.mark.parametrize("settings", CASES.values(), ids=CASES)
 def test_crews_change_no_weight_and_repeat_exactly(settings):
     first, again = (weights_after_two_updates(2, 5, **settings) for _ in range(2))
     torch.testing.assert_close(first, again, atol=0, rtol=0)
     torch.testing.assert_close(first, weights_after_two_updates(1, 1000, **settings), atol=1e-4, rtol=0)
 
 
-def test_sac_repeats_exactly_in_chunks():
-    first, again = (weights_after_two_updates(2, 5, trainer_type="sac") for _ in range(2))
-    torch.testing.assert_close(first, again, atol=0, rtol=0)
+@pytest.mark.parametrize(
+    ("settings", "crews"),
+    [
+        ({}, True),
+        ({"trainer_type": "sac"}, False),
+        ({"reward_signals": {"gail": {"demo_path": "expert"}}}, False),
+        ({"behavioral_cloning": {"demo_path": "expert"}}, False),
+        ({"network_settings": {"hidden_units": 2048}}, False),
+    ],
+    ids=["ppo", "sac", "gail", "cloning", "heavy"],
+)
+def test_learners_that_draw_random_numbers_or_have_heavy_gradients_have_no_crews(settings, crews):
+    store = Store(SPEC, 4)
+    expert = Demonstrations(store, Segments(store.add([np.zeros((4, 3, 20, 28), np.uint8)]), np.array([4])))
+    learner, threads = Stream(SPEC, {"expert": expert}, **settings).learner, set()
+    learner.rows_at_once = 1
+    torch.set_num_threads(2)
+    learner._over_rows(np.arange(4), lambda chunk: threads.add(threading.current_thread()) or [])
+    learner.close()
+    assert (threading.current_thread() not in threads) == crews
 
 
 def test_keeping_rnds_targets_changes_no_weight(monkeypatch):

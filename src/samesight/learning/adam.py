@@ -41,6 +41,7 @@ class Adam:
         """Return it for `gather`. Unlike `backward`, this changes nothing, so several threads can call it at once."""
         return torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
 
+    @torch.no_grad()
     def gather(self, gradient: tuple[Tensor, ...]) -> None:
         torch._foreach_add_(self._gradients, gradient)
 

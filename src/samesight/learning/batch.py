@@ -22,7 +22,7 @@ from samesight.specs import Ints
 # Working on this many values at a time keeps a CPU in its cache and off fresh pages, and bounds memory.
 CHUNK_VALUES = {"cpu": 4 << 20}
 CHUNK_VALUES_ON_GPU = 1 << 27
-GOAL_MATRIX_DISCOUNT = 8  # Every chunk passes over all of the hypernetwork, so chunks must not get too small.
+GOAL_MATRIX_DISCOUNT = 12  # Every chunk passes over all of the hypernetwork, so chunks must not get too small.
 LEAST_VALUES_PER_ROW = 1024  # A row's hidden layers take room too.
 
 
@@ -46,6 +46,9 @@ class Batch:
         self.places = pieces.places(chosen)
         """Where each step is in the segments, and so in any array computed over them."""
         self.rows = pieces.rows[self.places]
+        # Before Python 3.12, `cached_property` would let only one thread at a time gather its observations.
+        self._observations: list[Tensor] | None = None
+        self._next_observations: list[Tensor] | None = None
 
     @classmethod
     def of_rows(cls, store: Store, device: torch.device, rows: Ints) -> "Batch":
@@ -75,9 +78,10 @@ class Batch:
     def observations_at(self, rows: Ints) -> list[Tensor]:
         return [column.read(rows, self.device) for column in self.store.columns]
 
-    @cached_property
+    @property
     def observations(self) -> list[Tensor]:
-        return self.observations_at(self.rows)
+        self._observations = self._observations or self.observations_at(self.rows)
+        return self._observations
 
     @cached_property
     def next_rows(self) -> Ints:
@@ -85,9 +89,10 @@ class Batch:
         following = self.store.next[self.rows]
         return np.where(following == NO_ROW, self.rows, following)
 
-    @cached_property
+    @property
     def next_observations(self) -> list[Tensor]:
-        return self.observations_at(self.next_rows)
+        self._next_observations = self._next_observations or self.observations_at(self.next_rows)
+        return self._next_observations
 
     @cached_property
     def continuous(self) -> Tensor:

@@ -30,7 +30,8 @@ from samesight.specs import BehaviorSpec, Ints
 
 POLICY_LOSS = "Losses/Policy Loss"
 PER_STEP = " per step"  # Summaries multiply a figure with this suffix by the length of an episode.
-CREWS = 2  # Each holds a chunk in memory.
+CREWS = 2  # Each holds a chunk and a whole gradient in memory.
+MOST_WEIGHTS_FOR_CREWS = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,6 @@ class Learner(nn.Module):
         self.gammas = np.array([signal.gamma for signal in self.by_name.values()], np.float32)
         self.ignores_ends = np.array([signal.ignores_ends for signal in self.by_name.values()])
         self.rows_at_once = chunk_rows(self.actor, self.device)
-        # Crews would draw random numbers in no fixed order, and a seed would not repeat the run.
-        draws = squashed or self.settings.behavioral_cloning or any(isinstance(s, GAIL) for s in self.learned.values())
-        self._crews = Crews(1 if draws or self.device.type != "cpu" else CREWS)
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
 
     @property
@@ -115,6 +113,7 @@ class Learner(nn.Module):
 
     def _start(self) -> None:
         self.to(self.device)
+        self._crews = Crews(CREWS if self._suits_crews() else 1)
         hyperparameters, cloning = self.settings.hyperparameters, self.settings.behavioral_cloning
         own = [(name, parameter) for name, parameter in self.named_parameters() if not name.startswith("signals.")]
         self.optimizer = Adam(own, hyperparameters.learning_rate)
@@ -127,6 +126,13 @@ class Learner(nn.Module):
             optimizer = self.optimizers["cloning"] = self.optimizer.twin("actor.")
             expert = self.setup.demonstrations[cloning.demo_path]
             self.cloning = Cloning(cloning, self.actor, expert, optimizer, hyperparameters.batch_size, self.piece)
+
+    def _suits_crews(self) -> bool:
+        """Crews would draw random numbers in no fixed order, and SAC's would freeze each other's weights."""
+        imitates = self.settings.behavioral_cloning or any(isinstance(each, GAIL) for each in self.learned.values())
+        if self.actor.squashed or imitates or self.device.type != "cpu":
+            return False
+        return sum(each.numel() for each in self.parameters()) <= MOST_WEIGHTS_FOR_CREWS
 
     def _signal(self, name: str) -> Signal:
         settings = self.settings.reward_signals[name]
@@ -170,19 +176,19 @@ class Learner(nn.Module):
     def _descend(self, batch: Batch, losses: Mapping[Adam, Callable[[Batch], Loss]]) -> None:
         """Take one step with each optimiser, down its own loss."""
 
-        def differentiate(chunk: Batch) -> tuple[list[tuple[Tensor, ...]], dict[str, float]]:
-            share, gradients = len(chunk) / len(batch), []
+        def differentiate(chunk: Batch) -> tuple[dict[Adam, tuple[Tensor, ...]], dict[str, float]]:
+            share, gradients = len(chunk) / len(batch), {}
             figures: dict[str, float] = {}
             for optimizer, loss in losses.items():
                 total, parts = loss(chunk)
-                gradients.append(optimizer.gradient_of(total if chunk is batch else total * share))
+                gradients[optimizer] = optimizer.gradient_of(total if chunk is batch else total * share)
                 figures |= {tag: value.item() * share for tag, value in parts.items()}
             return gradients, figures
 
         figures: defaultdict[str, float] = defaultdict(float)
         for gradients, shares in self._crews.map(differentiate, batch, self.rows_at_once):
-            for optimizer, gradient in zip(losses, gradients, strict=True):
-                optimizer.gather(gradient)
+            for optimizer in losses:
+                optimizer.gather(gradients.pop(optimizer))  # Freed before the next chunk's is made.
             for tag, value in shares.items():
                 figures[tag] += value
         for optimizer in losses:

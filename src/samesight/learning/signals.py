@@ -59,7 +59,7 @@ class LearnedSignal(Signal):
         absorb(self.intake, store, rows)
 
     def begin_round(self, steps: int) -> None:
-        """Hear that this many steps are each rewarded, and only then learned from, until the next `absorb`."""
+        """Hear that a round of this many steps begins. Each is rewarded before it is learned from."""
 
     def loss(self, batch: Batch) -> Loss:
         raise NotImplementedError

@@ -1,6 +1,5 @@
 """Run an actor for one decision, from arrays to arrays: under torch, or as a graph under onnxruntime."""
 
-import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -18,7 +17,8 @@ from samesight.networks.layers import array
 from samesight.specs import BehaviorSpec, Bools, Floats, Observations, as_floats
 
 MOST_COMPILED_WEIGHTS = 2_000_000
-MOST_COMPILED_PIXELS = 1 << 15  # Onnxruntime first copies an image into its own layout. Torch takes it as it lies.
+# Onnxruntime copies an image into a layout of its own, and keeps the memory of every layer between runs.
+MOST_COMPILED_IMAGE_VALUES = 1 << 15
 
 
 class Outputs(NamedTuple):
@@ -73,9 +73,8 @@ class CompiledActor:
     def suits(actor: Actor) -> bool:
         if actor.squashed or actor.device.type != "cpu":
             return False
-        pixels = sum(math.prod(sensor.shape) for sensor in actor.spec.observation_specs if sensor.is_image)
         weights = sum(each.numel() for each in actor.parameters())
-        return pixels <= MOST_COMPILED_PIXELS and weights <= MOST_COMPILED_WEIGHTS
+        return actor.body.encoder.image_values <= MOST_COMPILED_IMAGE_VALUES and weights <= MOST_COMPILED_WEIGHTS
 
     def __init__(self, actor: Actor, threads: int = 1) -> None:
         graph = GraphBuilder()
