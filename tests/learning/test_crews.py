@@ -106,3 +106,10 @@ def test_two_chunks_run_at_once_on_half_the_threads_each_and_the_caller_keeps_it
     crews.close()
     assert results == [([0, 1], 2, False), ([2, 3], 2, False), ([4, 5], 2, False), ([6, 7], 2, False)]
     assert torch.get_num_threads() == 4
+
+
+def test_figures_that_overflow_both_ways_give_nan_and_no_error():
+    learner = Stream().learner
+    for value in (np.inf, -np.inf):
+        learner._note("Losses/Q1 Loss", value)
+    assert np.isnan(learner.take_figures()["Losses/Q1 Loss"])

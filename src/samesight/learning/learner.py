@@ -1,6 +1,5 @@
 """What PPO, POCA and SAC share: the actor, the store, reward signals, cloning, and taking a gradient step."""
 
-import math
 import sys
 import threading
 from collections import defaultdict
@@ -106,7 +105,8 @@ class Learner(nn.Module):
         figures, self._figures = self._figures, defaultdict(list)
         if POLICY_LOSS in figures and not self.actor.squashed:
             figures[POLICY_LOSS] = [abs(value) for value in figures[POLICY_LOSS]]  # As ML-Agents logs it.
-        return {tag: math.fsum(values) / len(values) for tag, values in figures.items()}
+        # Crews note their figures in no fixed order.
+        return {tag: sum(sorted(values)) / len(values) for tag, values in figures.items()}
 
     def close(self) -> None:
         self._crews.close()
