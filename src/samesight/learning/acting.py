@@ -34,12 +34,11 @@ class Policy:
     ) -> None:
         self.actor, self._deterministic, self._random = actor, deterministic, random
         self._network: CompiledActor | EagerActor = EagerActor(actor, onlooker)
-        self._compiles = CompiledActor.suits(actor)
         self._agents = AgentTable(memory=np.zeros((0, actor.memory_size), np.float32))
 
     def compile(self, threads: int = 1) -> None:
         """Act faster, where the network allows. From now on, call this again whenever the weights have changed."""
-        if self._compiles:
+        if CompiledActor.suits(self.actor):
             self._network = CompiledActor(self.actor, threads)
 
     def forget(self, player: int | None = None) -> None:
