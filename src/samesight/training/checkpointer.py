@@ -13,6 +13,7 @@ import torch
 from samesight.atomic_write import cannot_write, write_whole
 from samesight.errors import ExportError
 from samesight.export.actor import export_actor
+from samesight.networks.actor import Actor
 from samesight.observations.profile import InputProfile
 from samesight.players.types import Pool
 from samesight.results.checkpoint import LEAGUE, SAMPLES, Checkpoint, CheckpointMetadata, SharedState
@@ -54,7 +55,7 @@ class Checkpointer:
         """Stop now if the run could never give a model. After a resume, also write the model that a kill cut off."""
         metadata = self._metadata(self._shared())
         try:
-            model = self._export(metadata)
+            model = self._export(self._trainer.algorithm.actor, metadata)
         except (OSError, MemoryError) as error:  # These may pass.
             _warn_of_export(error, metadata.behavior)
             return
@@ -95,7 +96,8 @@ class Checkpointer:
             _warn_of(error, checkpoint.path)
             return False
         _attempt(self._folder.path / CONFIGURATION, self._folder.write_options)
-        if exported := self._publish(self._export_or_warn(checkpoint.metadata), checkpoint.metadata):
+        model = self._export_or_warn(trainer.algorithm.actor, checkpoint.metadata)
+        if exported := self._publish(model, checkpoint.metadata):
             self.exported_step = trainer.step
             logger.info("Exported %s", checkpoint.path.with_suffix(".onnx"))
         for path in surplus:
@@ -106,12 +108,11 @@ class Checkpointer:
         return exported
 
     def _offer_level(self) -> None:
-        trainer = self._trainer
-        trainer.wait_for_update()
-        metadata = self._metadata(SharedState())
+        """Export the policy that earned the score. A running update leaves it alone, so the game need not wait."""
+        trainer, metadata = self._trainer, self._metadata(SharedState())
         # Under self-play, returns and ELO depend on who the opponents are. Skill grows roughly with the log of steps.
         score = metadata.total_return if trainer.opponent_pool is None else math.log(trainer.step)
-        self._levels.offer(trainer.step, score, partial(self._export_or_warn, metadata))
+        self._levels.offer(trainer.step, score, partial(self._export_or_warn, trainer.acting_actor, metadata))
 
     def _publish(self, model: bytes | None, metadata: CheckpointMetadata) -> bool:
         """Write a checkpoint's model beside it and as the run's own, then the status. Return whether the models are."""
@@ -157,12 +158,12 @@ class Checkpointer:
             chosen_settings=trainer.settings.model_dump(mode="json") if trainer.settings.is_auto else None,
         )
 
-    def _export(self, metadata: CheckpointMetadata) -> bytes:
-        return export_actor(self._trainer.algorithm.actor, metadata.model_metadata(), self._trainer.samples())
+    def _export(self, actor: Actor, metadata: CheckpointMetadata) -> bytes:
+        return export_actor(actor, metadata.model_metadata(), self._trainer.samples())
 
-    def _export_or_warn(self, metadata: CheckpointMetadata) -> bytes | None:
+    def _export_or_warn(self, actor: Actor, metadata: CheckpointMetadata) -> bytes | None:
         try:
-            return self._export(metadata)
+            return self._export(actor, metadata)
         except Exception as error:  # Whatever goes wrong in an export, the run is worth more.
             _warn_of_export(error, metadata.behavior)
             return None

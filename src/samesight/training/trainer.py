@@ -13,6 +13,7 @@ from samesight.algorithms.base import Algorithm
 from samesight.algorithms.micro_batches import use_threads
 from samesight.algorithms.self_play import OpponentPool, TeamScheduler
 from samesight.errors import TrainingError
+from samesight.networks.actor import Actor
 from samesight.networks.inference import acts_on_the_cpu
 from samesight.reporting.events import ELO
 from samesight.rollout.agents import AgentBatch, PlayerBatch
@@ -84,6 +85,10 @@ class Trainer:
     @property
     def step_limit(self) -> int | None:
         return self.settings.step_limit
+
+    @property
+    def acting_actor(self) -> Actor:
+        return self._policy.actor
 
     @property
     def finished(self) -> bool:
