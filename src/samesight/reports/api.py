@@ -89,7 +89,7 @@ def write_files(
     if page is not None:
         _write(page, render_page(analysis.page(sections)))
     if table is not None:
-        _write(table, _csv(analysis.groups))
+        _write(table, [_csv(analysis.groups)])
     return analysis
 
 
@@ -115,9 +115,13 @@ def _check_suffix(path: Path | None, what: str, suffixes: Sequence[str]) -> None
         raise InputError(f"Cannot write the {what} to {path}. Name a file that ends in {suffixes[0]}.")
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write(path: Path, parts: Sequence[bytes]) -> None:
+    def write_parts(target: Path) -> None:
+        with target.open("wb") as file:
+            file.writelines(parts)
+
     try:
-        write_whole(path, content)
+        write_whole(path, write_parts)
     except OSError as error:
         raise InputError(cannot_write(path, error)) from None
 

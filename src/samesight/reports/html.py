@@ -11,7 +11,6 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from samesight._version import __version__
@@ -21,11 +20,16 @@ from samesight.reports.content import Badge, Chart, Page, number
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render_page(page: Page, *, live: bool = False) -> bytes:
-    """A `live` page keeps asking its server for `render_content`."""
+def render_page(page: Page, *, live: bool = False) -> list[bytes]:
+    """Return the page in parts, which saves copies of its megabytes of script.
+
+    A `live` page keeps asking its server for `render_content`.
+    """
     scripts, hashes = _scripts()
     template = _environment().get_template("page.html")
-    return _encoded(template.render(page=page, scripts=scripts, hashes=hashes, live=live, version=__version__))
+    head, end, tail = template.render(page=page, hashes=hashes, live=live, version=__version__).rpartition("</body>")
+    elements = [part for script in scripts for part in (b"<script>", script, b"</script>\n")]
+    return [_encoded(head), *elements, _encoded(end + tail)]
 
 
 def render_content(page: Page) -> bytes:
@@ -52,14 +56,14 @@ def _environment() -> jinja2.Environment:
 
 
 @functools.cache
-def _scripts() -> tuple[list[Markup], list[str]]:
+def _scripts() -> tuple[list[bytes], list[str]]:
     """Return the page's scripts, and their hashes, by which the browser refuses any other."""
     spec = importlib.util.find_spec("plotly")  # Only its JavaScript is needed, so it is not imported.
     if spec is None or spec.origin is None:
         raise SamesightError("The report needs plotly. Install it with: pip install plotly")
     paths = [Path(spec.origin).with_name("package_data") / "plotly.min.js", _TEMPLATES / "page.js"]
-    scripts = [path.read_text(encoding="utf-8") for path in paths]
-    return list(map(Markup, scripts)), [_base64(hashlib.sha256(script.encode()).digest()) for script in scripts]
+    scripts = [path.read_bytes().replace(b"\r\n", b"\n") for path in paths]  # As the browser does before it hashes.
+    return scripts, [_base64(hashlib.sha256(script).digest()) for script in scripts]
 
 
 def _base64(data: bytes) -> str:

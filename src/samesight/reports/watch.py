@@ -64,7 +64,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self.path == self.server.root:
-            body = render_page(self.server.current_page(), live=True)
+            body = b"".join(render_page(self.server.current_page(), live=True))
         elif self.path == f"{self.server.root}content":
             body = render_content(self.server.current_page())
         else:
