@@ -51,3 +51,10 @@ def test_deferring_changes_no_weight_and_no_optimizer_state(here, monkeypatch, c
 def test_a_game_that_leaves_the_core_idle_gets_a_deferred_critic(here, critic_threads):
     toy.train(toy.config(max_steps=200), lambda academy: academy.on_step(lambda: time.sleep(0.04)))
     assert critic_threads
+
+
+@pytest.mark.parametrize("kind", ["ppo", "poca"])
+def test_a_deferred_step_whose_gradient_is_not_finite_is_reported(here, monkeypatch, caplog, kind):
+    monkeypatch.setattr(trainer.IdleMeter, "share", lambda _: 1.0)
+    toy.train(CONFIGS[kind], toy.from_step(10, paid=1e30))
+    assert caplog.text.count("a gradient step was left out") == 1

@@ -50,3 +50,6 @@ class DeferredCritic:
     def _train_critic(self, stack: list[Batch]) -> None:
         while stack and not self._algorithm.context.halt.is_set():
             self._later(stack.pop())
+        joint = self._algorithm.optimizer  # The trainer reports the steps that this one left out.
+        joint.skipped = max(each.skipped for each in self._optimizers)
+        joint.skipped_in_a_row = max(each.skipped_in_a_row for each in self._optimizers)
