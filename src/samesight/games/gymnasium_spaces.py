@@ -1,7 +1,7 @@
 """Gymnasium's spaces as sensors and actions."""
 
-from collections.abc import Iterator
-from itertools import islice
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from samesight.errors import ConfigError
 
 Path = tuple[str | int, ...]
 Space = spaces.Space[Any]
+Converter = Callable[[Iterator[float], Iterator[int]], Any]  # Takes the continuous and discrete actions that it needs.
 
 _SUPPORTED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 _MAX_COLOR_CHANNELS = 4
@@ -38,7 +39,6 @@ class ActionAdapter:
     """A Box takes continuous actions, scaled from -1..1 to its bounds. Each discrete value takes a branch."""
 
     def __init__(self, env_id: str, space: Space) -> None:
-        self._space = space
         self.continuous = 0
         self.branches: list[int] = []
         for _, leaf in _leaves(env_id, space):
@@ -48,9 +48,10 @@ class ActionAdapter:
                 self.branches += [2] * spaces.flatdim(leaf)
             else:
                 self.branches += np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec).tolist()
+        self._convert = _converter(space)
 
     def convert(self, actions: Actions) -> Any:
-        return _action(self._space, iter(actions.continuous.tolist()), iter(actions.discrete.tolist()))
+        return self._convert(iter(actions.continuous.tolist()), iter(actions.discrete.tolist()))
 
 
 def pick(observation: Any, path: Path) -> Any:
@@ -83,21 +84,30 @@ def _leaves(env_id: str, space: Space, path: Path = ()) -> Iterator[tuple[Path, 
         )
 
 
-def _action(space: Any, continuous: Iterator[float], discrete: Iterator[int]) -> Any:
+def _converter(space: Any) -> Converter:
+    """Look at the space once, and not in every step."""
     if isinstance(space, spaces.Discrete):
-        return int(space.start) + next(discrete)
+        return lambda _, discrete: int(space.start) + next(discrete)
     if isinstance(space, spaces.Dict):
-        return {key: _action(part, continuous, discrete) for key, part in space.items()}
+        by_key = {key: _converter(part) for key, part in space.items()}
+        return lambda *values: {key: convert(*values) for key, convert in by_key.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(_action(part, continuous, discrete) for part in space)
-    size = int(np.prod(space.shape))
+        parts = [_converter(part) for part in space]
+        return lambda *values: tuple(convert(*values) for convert in parts)
     if isinstance(space, spaces.Box):
-        return _scaled(np.reshape(list(islice(continuous, size)), space.shape), space)
-    return (np.reshape(list(islice(discrete, size)), space.shape) + getattr(space, "start", 0)).astype(space.dtype)
+        return _box_converter(space)
+    size, start = math.prod(space.shape), getattr(space, "start", 0)
+    return lambda _, discrete: (np.fromiter(discrete, int, size).reshape(space.shape) + start).astype(space.dtype)
 
 
-def _scaled(values: NDArray[Any], box: spaces.Box) -> NDArray[Any]:
+def _box_converter(box: spaces.Box) -> Converter:
     bounded = box.bounded_below & box.bounded_above
     low, high = np.where(bounded, box.low, -1.0), np.where(bounded, box.high, 1.0)
-    values = np.clip(low + (values + 1) / 2 * (high - low), box.low, box.high)
-    return (values if box.low.dtype.kind == "f" else np.rint(values)).astype(box.dtype)
+    width = high - low
+
+    def convert(continuous: Iterator[float], _: Iterator[int]) -> NDArray[Any]:
+        values = np.fromiter(continuous, float, low.size).reshape(low.shape)
+        values = np.minimum(np.maximum(low + (values + 1) / 2 * width, box.low), box.high)
+        return (values if box.low.dtype.kind == "f" else np.rint(values)).astype(box.dtype)
+
+    return convert
