@@ -43,13 +43,14 @@ TRAINERS = {
 }
 
 
-def train(settings, actions, fused):
+def train(settings, actions, fused, micro_batch=None):
     spec = BehaviorSpec([ObservationSpec((5,))], actions)
     stream = Stream(spec, time_horizon=8, network_settings={"hidden_units": 16, "normalize": True}, **settings)
     algorithm, random = stream.algorithm, np.random.default_rng(1)
     gradients = [each for step in vars(algorithm).values() if isinstance(step, GradientStep) for each in step.fused]
     for each in gradients:
         each.enabled = fused
+    algorithm.pool.size = micro_batch or algorithm.pool.size
     for _ in range(17):
         steps = steps_of([record(agent, random.normal(size=5), random.random()) for agent in range(64)])
         if choices := sum(actions.discrete_branches):
@@ -66,6 +67,15 @@ def train(settings, actions, fused):
 @pytest.mark.parametrize("settings", TRAINERS.values(), ids=TRAINERS)
 def test_a_fused_update_gives_the_eager_weights_and_metrics(settings, actions):
     (weights, metrics), (eager_weights, eager_metrics) = (train(settings, actions, fused) for fused in (True, False))
+    torch.testing.assert_close(weights, eager_weights, atol=1e-5, rtol=1e-5)
+    assert metrics == pytest.approx(eager_metrics, rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize("rows", [64, 100], ids=["even", "uneven"])
+@pytest.mark.parametrize("trainer", ["ppo", "shared critic with rnd"])
+def test_fused_micro_batches_give_the_weights_of_one_eager_batch(trainer, rows):
+    weights, metrics = train(TRAINERS[trainer], ACTIONS["hybrid"], True, rows)
+    eager_weights, eager_metrics = train(TRAINERS[trainer], ACTIONS["hybrid"], False)
     torch.testing.assert_close(weights, eager_weights, atol=1e-5, rtol=1e-5)
     assert metrics == pytest.approx(eager_metrics, rel=1e-3, abs=1e-6)
 

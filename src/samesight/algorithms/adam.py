@@ -6,7 +6,7 @@ a small network spends on its gradient. With all weights in one block, a step is
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -67,8 +67,8 @@ class Adam:
         return torch.autograd.grad(loss, list(self._parameters.values()), materialize_grads=True)
 
     @torch.no_grad()
-    def accumulate(self, gradient: tuple[Tensor, ...]) -> None:
-        torch._foreach_add_(self.gradients, gradient)
+    def accumulate(self, gradient: Sequence[Tensor]) -> None:
+        torch._foreach_add_(self.gradients, list(gradient))
 
     def step(self) -> None:
         """Apply the gradient that has accumulated since the last step, and clear it."""

@@ -16,7 +16,7 @@ from samesight.algorithms.behavioral_cloning import BehavioralCloning
 from samesight.algorithms.gradient_step import GradientStep, Objective
 from samesight.algorithms.losses import FINAL_LEARNING_RATE, scheduled
 from samesight.algorithms.metrics import POLICY_LOSS, Metrics
-from samesight.algorithms.micro_batches import MicroBatchPool, values_per_row
+from samesight.algorithms.micro_batches import DENSE_ROWS, MicroBatchPool, values_per_row
 from samesight.algorithms.rewards import REWARD_SIGNALS
 from samesight.algorithms.rewards.base import LearnedRewardSignal, SignalContext
 from samesight.algorithms.sampling import Sampler
@@ -165,7 +165,8 @@ class Algorithm(nn.Module):
         """Move the networks to their device, and make their optimizers."""
         self.sampler.continue_initialization()
         self.to(self.device)
-        self.pool = MicroBatchPool(self._workers(), self.device, values_per_row(self.actor))
+        max_rows = DENSE_ROWS if self.actor.is_dense and self.device.type == "cpu" else sys.maxsize
+        self.pool = MicroBatchPool(self._workers(), self.device, values_per_row(self.actor), max_rows)
         self.optimizers = self._make_optimizers()
         self.optimizer = self.optimizers["main"]
         self._signal_objectives = []

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from samesight.algorithms.adam import Adam
-from samesight.algorithms.fused.gradient import FusedGradient
+from samesight.algorithms.fused.gradient import FusedGradient, StepMetrics
 from samesight.algorithms.losses import Loss
 from samesight.algorithms.metrics import Metrics
 from samesight.algorithms.micro_batches import MicroBatchPool
 from samesight.rollout.batch import Batch
 
 Inputs = TypeVar("Inputs")
-_Metrics = tuple[tuple[str, ...], Tensor]  # The tags, and a value for each.
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class GradientStep:
             if objective.after_step is not None:
                 objective.after_step(dict(zip(tags, values.unbind(), strict=True)))
 
-    def _at_once(self, batch: Batch) -> list[_Metrics]:
+    def _at_once(self, batch: Batch) -> list[StepMetrics]:
         """Leave the gradients in the optimizers, and return each objective's metrics."""
         results = []
         for objective, fused in zip(self._objectives, self.fused, strict=True):
@@ -59,11 +58,16 @@ class GradientStep:
             results.append(metrics)
         return results
 
-    def _in_micro_batches(self, batch: Batch) -> list[_Metrics]:
-        def on_micro_batch(part: Batch) -> list[tuple[tuple[Tensor, ...], _Metrics]]:
-            return [_differentiate(each, each.gather(part), len(part) / len(batch)) for each in self._objectives]
+    def _in_micro_batches(self, batch: Batch) -> list[StepMetrics]:
+        def on_micro_batch(part: Batch) -> list[tuple[Sequence[Tensor], StepMetrics]]:
+            results, share = [], len(part) / len(batch)
+            for objective, fused in zip(self._objectives, self.fused, strict=True):
+                inputs = objective.gather(part)
+                result = fused.of_micro_batch(inputs, share) if fused else None
+                results.append(result or _differentiate(objective, inputs, share))
+            return results
 
-        totals: dict[int, _Metrics] = {}
+        totals: dict[int, StepMetrics] = {}
         for results in self._pool.map(on_micro_batch, batch):
             for index, objective in enumerate(self._objectives):
                 gradient, (tags, values) = results.pop(0)
@@ -73,7 +77,7 @@ class GradientStep:
         return list(totals.values())
 
 
-def _differentiate(objective: Objective[Inputs], inputs: Inputs, share: float) -> tuple[tuple[Tensor, ...], _Metrics]:
+def _differentiate(objective: Objective[Inputs], inputs: Inputs, share: float) -> tuple[Sequence[Tensor], StepMetrics]:
     """Return the eager gradient and metrics of a `share` of the batch."""
     total, metrics = objective.loss(inputs)
     gradient = objective.optimizer.gradient_of(total if share == 1 else total * share)

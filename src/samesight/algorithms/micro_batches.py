@@ -1,5 +1,6 @@
 """Pass a large batch through a network in parts, on the CPU two at a time."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 CPU_VALUES, GPU_VALUES = 4 << 20, 1 << 27
 GOAL_MATRIX_DISCOUNT = 12  # Every micro-batch passes over all of the hypernetwork, so they must not get too small.
 MIN_VALUES_PER_ROW = 1024  # A row's hidden layers take memory too.
+DENSE_ROWS = 512  # The fused step of a dense network is as fast on these as on more, and keeps their memory for good.
 
 
 def use_threads(count: int) -> None:
@@ -47,14 +49,14 @@ class MicroBatchPool:
     Threads that share an operation wait for each other at its end, and for Python before the next one.
     """
 
-    def __init__(self, workers: int, device: torch.device, row_values: int) -> None:
+    def __init__(self, workers: int, device: torch.device, row_values: int, max_rows: int = sys.maxsize) -> None:
         self._workers, self._executor = workers, ThreadPoolExecutor(workers, "micro-batch")
-        self._on_cpu = device.type == "cpu"
+        self._on_cpu, self._max_rows = device.type == "cpu", max_rows
         self.fit(row_values)
 
     def fit(self, row_values: int) -> None:
         """Set the rows of a micro-batch. Gradients are summed over micro-batches, so this changes no result."""
-        self.size = micro_batch_size(row_values, self._on_cpu)
+        self.size = min(micro_batch_size(row_values, self._on_cpu), self._max_rows)
 
     def map(self, compute: Callable[[Batch], Result], batch: Batch) -> Iterator[Result]:
         """Yield each micro-batch's result, in order."""

@@ -38,6 +38,11 @@ class Actor(nn.Module):
         self.logits = Linear(self.body.size, sum(self.branch_sizes), he(0.1)) if self.branch_sizes else None
 
     @property
+    def is_dense(self) -> bool:
+        """Whether it has only vector sensors, and no memory."""
+        return not self.memory_size and all(len(each.shape) == 1 for each in self.spec.observation_specs)
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 

@@ -6,6 +6,7 @@ a return is `center + scale * value`, so that neither the size nor the offset of
 
 import copy
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -99,7 +100,7 @@ class AutoSAC(OffPolicyAlgorithm):
         self.register_buffer("return_range", torch.zeros(2))
         self.register_buffer("warmed_up", torch.zeros(()))
         self._finish_setup()
-        self.pool.fit(1)  # Batch normalization needs the whole batch at once.
+        self.pool.size = sys.maxsize  # Batch normalization needs the whole batch at once.
         self._q_parameters = list(self.q.parameters())
         self._target_weights, self._source_weights = _weights(self.target), _weights(self.q)
         self._critic_step = self._gradient_step([Objective(self.optimizers["q"], self._gather, self._critic_loss)])
