@@ -31,3 +31,16 @@ def test_a_live_compiled_actor_follows_every_weight_and_normalizer(squashed):
 def test_layers_that_rearrange_their_weights_are_not_compiled_live(shape, memory):
     actor = Actor(BehaviorSpec([ObservationSpec(shape)], ActionSpec(1, ())), NetworkSettings(memory=memory))
     assert CompiledActor.supports(actor) and not CompiledActor.supports(actor, live=True)
+
+
+def test_a_compiled_actor_takes_any_number_of_agents_and_leaves_earlier_results_alone():
+    actor = Actor(BehaviorSpec(SENSORS, ActionSpec(2, (3,))), NetworkSettings(hidden_units=8))
+    compiled, random = CompiledActor(actor), np.random.default_rng(0)
+    requests = [
+        ([random.random((rows, *sensor.shape), np.float32) for sensor in SENSORS], mask, None)
+        for rows, mask in [(3, np.eye(3, dtype=bool)), (3, None), (1, None), (7, None), (3, None)]
+    ]
+    for request, got in zip(requests, [compiled.run(*each) for each in requests], strict=True):
+        expected = EagerActor(actor).run(*request)
+        np.testing.assert_allclose(got.gaussian[0], expected.gaussian[0], atol=1e-5)
+        np.testing.assert_allclose(got.branches[0], expected.branches[0], rtol=1e-4, atol=1e-5)

@@ -74,8 +74,7 @@ class CompiledActor:
 
     @staticmethod
     def supports(actor: Actor, live: bool = False) -> bool:
-        is_dense = not actor.memory_size and all(len(each.shape) == 1 for each in actor.spec.observation_specs)
-        if actor.device.type != "cpu" or (live and not is_dense):  # Other layers rearrange their weights for ONNX.
+        if actor.device.type != "cpu" or (live and not actor.is_dense):  # ONNX rearranges other layers' weights.
             return False
         weights = sum(each.numel() for each in actor.parameters())
         return actor.body.encoder.image_values <= MAX_COMPILED_IMAGE_VALUES and weights <= MAX_COMPILED_WEIGHTS
@@ -83,8 +82,7 @@ class CompiledActor:
     def __init__(self, actor: Actor, threads: int = 1, live: bool = False) -> None:
         graph = _LiveGraphBuilder(actor.state_dict().values() if live else ())
         features, memory = actor.features_to_onnx(graph)
-        self._inputs = [f"obs_{index}" for index in range(len(actor.spec.observation_specs))]
-        self._choices, self._weights, self._size = sum(actor.branch_sizes), graph.live, actor.spec.action_spec[0]
+        self._choices, self._size = sum(actor.branch_sizes), actor.spec.action_spec.continuous_size
         self._log_std = None if actor.log_std is None else array(actor.log_std if live else actor.log_std.clone())
         if actor.logits is not None:
             logits = graph.node("Add", actor.logits.to_onnx(graph, features), graph.input("penalty", [self._choices]))
@@ -99,25 +97,59 @@ class CompiledActor:
             graph.output("log_std", log_std, [self._size])
         if memory is not None:
             graph.output("recurrent_out", memory, (1, actor.memory_size))
-        self._session = open_session(graph.build(), threads, optimized=spec_has_images(actor.spec))
-        self._outputs = [output.name for output in self._session.get_outputs()]
+        self._session = _BoundSession(open_session(graph.build(), threads, optimized=True), graph.live)
 
     def run(self, observations: Sequence[Observations], action_mask: Bools | None, memory: Floats | None) -> Outputs:
-        feed = {name: as_floats(values) for name, values in zip(self._inputs, observations, strict=True)}
-        feed |= self._weights
-        if action_mask is not None:
-            feed["penalty"] = action_mask * np.float32(MASKED_LOGIT)
-        elif self._choices:
-            feed["penalty"] = np.zeros((len(observations[0]), self._choices), np.float32)
+        feed: dict[str, ArrayLike] = {f"obs_{index}": as_floats(values) for index, values in enumerate(observations)}
+        if self._choices:
+            feed["penalty"] = 0 if action_mask is None else action_mask * np.float32(MASKED_LOGIT)
         if memory is not None:
             feed["recurrent_in"] = memory[:, None]
-        results = self._session.run(self._outputs, feed)
+        results = self._session.run(len(observations[0]), feed)
         new_memory = None if memory is None else results.pop()[:, 0]
         gaussian = None
         if self._size:
             log_std = results.pop() if self._log_std is None else self._log_std
             gaussian = results.pop(), log_std
         return Outputs(gaussian, results, new_memory)
+
+
+class _BoundSession:
+    """Runs a session on arrays that stay in place. Wrapping new ones for each run takes as long as a small network."""
+
+    def __init__(self, session: onnxruntime.InferenceSession, weights: dict[str, Floats]) -> None:
+        self._session, self._weights = session, weights
+        self._allocate(0)
+
+    def run(self, rows: int, feed: dict[str, ArrayLike]) -> list[Floats]:
+        if rows > self._capacity:
+            self._allocate(rows)
+        if (binding := self._bindings.get(rows)) is None:
+            binding = self._bindings[rows] = self._bind(rows)
+        for name, values in self._inputs.items():
+            values[:rows] = feed[name]
+        self._session.run_with_iobinding(binding)
+        return [values[:rows].copy() for values in self._outputs.values()]
+
+    def _allocate(self, rows: int) -> None:
+        self._capacity = rows
+        self._bindings: dict[int, onnxruntime.IOBinding] = {}
+        self._inputs, self._outputs = (
+            {
+                each.name: np.empty((rows, *each.shape[1:]), np.float32)
+                for each in ends
+                if each.name not in self._weights
+            }
+            for ends in (self._session.get_inputs(), self._session.get_outputs())
+        )
+
+    def _bind(self, rows: int) -> onnxruntime.IOBinding:
+        binding = self._session.io_binding()
+        for name, values in (self._weights | {name: each[:rows] for name, each in self._inputs.items()}).items():
+            binding.bind_input(name, "cpu", 0, np.float32, values.shape, values.ctypes.data)
+        for name, values in self._outputs.items():
+            binding.bind_output(name, "cpu", 0, np.float32, values[:rows].shape, values.ctypes.data)
+        return binding
 
 
 class _LiveGraphBuilder(GraphBuilder):
@@ -138,7 +170,7 @@ class _LiveGraphBuilder(GraphBuilder):
 
 
 def open_session(model: onnx.ModelProto, threads: int = 1, optimized: bool = False) -> onnxruntime.InferenceSession:
-    """Unless `optimized`, run the nodes as they are written. Rewriting a graph pays only if it has convolutions."""
+    """Unless `optimized`, run the nodes as they are written, as a game engine does."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     options.add_session_config_entry("session.force_spinning_stop", "1")  # The players need the cores between runs.
