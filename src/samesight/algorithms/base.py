@@ -64,6 +64,8 @@ class Algorithm(nn.Module):
     """With `threaded`, an update takes effect only when the next is due, so that a seed still repeats a run."""
     correlated_noise: ClassVar[bool] = False
     """It explores with `CorrelatedNoise`."""
+    exports_average: ClassVar[bool] = False
+    """`actor` is an average over time, and other weights play: see `acting_weights`."""
     sparse_rewards = False
     """With `correlated_noise`: whether the first rewards said nothing about where the agent was."""
     steps_before_update: int
@@ -132,6 +134,10 @@ class Algorithm(nn.Module):
     def update(self, trajectories: Trajectories, step: int) -> None:
         """Learn from newly closed trajectories."""
         raise NotImplementedError
+
+    def acting_weights(self) -> dict[str, Tensor]:
+        """Return the state for the copy of `actor` that plays the game."""
+        return self.actor.state_dict()
 
     def rows_to_keep(self) -> Ints:
         """Return the rows of past updates that are still needed."""

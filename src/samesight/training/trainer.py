@@ -55,7 +55,8 @@ class Trainer:
         self._threads, self._team_scheduler, self._newest = threads, team_scheduler, first
         # Acting has weights of its own if an update must not change them under it, or if it runs on another device.
         moved = algorithm.device.type != "cpu" and acts_on_the_cpu(actor.spec, algorithm.on_policy)
-        acting = copy.deepcopy(actor).to("cpu" if moved else algorithm.device) if moved or settings.threaded else actor
+        is_copy = moved or settings.threaded or algorithm.exports_average
+        acting = copy.deepcopy(actor).to("cpu" if moved else algorithm.device) if is_copy else actor
         deterministic, (own_random, rival_random) = settings.network_settings.deterministic, algorithm.random.spawn(2)
         self._noise = None
         if algorithm.correlated_noise and not inference and not deterministic:
@@ -246,7 +247,7 @@ class Trainer:
     def _update_policy(self) -> None:
         algorithm = self.algorithm
         if self._policy.actor is not algorithm.actor:
-            self._policy.actor.load_state_dict(algorithm.actor.state_dict())
+            self._policy.actor.load_state_dict(algorithm.acting_weights())
         if algorithm.on_policy:
             self._policy.compile(self._threads.acting)
         if self._noise is not None:

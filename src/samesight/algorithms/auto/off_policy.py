@@ -36,7 +36,8 @@ CRITIC_RATE_FACTOR, BETAS = 2, (0.9, 0.99)
 # The learning rates start at these multiples, and have fallen back after this many steps of the critic.
 BOOSTED_UPDATES, ACTOR_BOOST, CRITIC_BOOST = 4000, 2, 5
 CRITIC_WIDTH = 128
-AVERAGED_STEPS = 256
+# The game is played by a short moving average of the policy. A longer one earns more, but learns less from playing.
+ACTING_SPAN, EXPORTED_SHARE, MAX_EXPORTED_SPAN = 256, 0.05, 2048  # In steps; as a share of the run's steps; in steps.
 RECENCY = 1.5  # Half of a batch comes from the newest quarter of the buffer.
 LOWEST_LOGIT = -10.0  # A very bad choice must not outweigh the small differences between good ones.
 DISCRETE_WEIGHT = 0.01  # Beside the loss of the continuous actions.
@@ -76,7 +77,7 @@ class ActorInputs(NamedTuple):
 
 class AutoSAC(OffPolicyAlgorithm):
     scales_rewards = True
-    lockstep = correlated_noise = True
+    lockstep = correlated_noise = exports_average = True
     log_alpha: Tensor
     """For the continuous actions, then for the discrete ones."""
     return_range: Tensor
@@ -94,7 +95,7 @@ class AutoSAC(OffPolicyAlgorithm):
         self.q = CategoricalCritic(inputs, width, max(network.num_layers, 1), sum(self._branches))
         self.target = copy.deepcopy(self.q).requires_grad_(False)
         self.online_actor = copy.deepcopy(self.actor)
-        """The one that learns. `actor`, which plays and is exported, is its moving average and so much steadier."""
+        """The one that learns. `actor`, which is exported, is its moving average and so much steadier."""
         del self.online_actor.intake
         self.register_buffer("log_alpha", torch.full((2,), math.log(FIRST_ALPHA)))
         self.register_buffer("return_range", torch.zeros(2))
@@ -111,6 +112,7 @@ class AutoSAC(OffPolicyAlgorithm):
         self._in_replay = np.zeros(1, np.bool_)
         self._episodes = self._updates = self._range_due = 0
         self._updates_due = 0.0
+        self._acting: dict[str, Tensor] = {}
 
     @classmethod
     def passes_per_step(cls, settings: TrainerSettings) -> float:
@@ -147,7 +149,10 @@ class AutoSAC(OffPolicyAlgorithm):
             self._updates += 1
             if self._updates % ACTOR_EVERY == 0:
                 self._actor_step(batch)
-        torch._foreach_lerp_(_weights(self.actor), _weights(self.online_actor), min(len(rows) / AVERAGED_STEPS, 1))
+        self._update_averages(len(rows), step)
+
+    def acting_weights(self) -> dict[str, Tensor]:
+        return self.actor.state_dict() | self._acting
 
     def load_replay_arrays(self, arrays: dict[str, NDArray[Any]]) -> None:
         super().load_replay_arrays(arrays)
@@ -166,6 +171,12 @@ class AutoSAC(OffPolicyAlgorithm):
         boost = max(BOOSTED_UPDATES / (int(critic.state["steps"]) + 1), 1)
         self.optimizer.learning_rate = rate * min(boost, ACTOR_BOOST)
         critic.learning_rate = rate * CRITIC_RATE_FACTOR * min(boost, CRITIC_BOOST)
+
+    def _update_averages(self, new_steps: int, step: int) -> None:
+        self._acting = self._acting or {name: each.data.clone() for name, each in self.actor.named_parameters()}
+        online, span = _weights(self.online_actor), min(max(EXPORTED_SHARE * step, ACTING_SPAN), MAX_EXPORTED_SPAN)
+        torch._foreach_lerp_(list(self._acting.values()), online, min(new_steps / ACTING_SPAN, 1))
+        torch._foreach_lerp_(_weights(self.actor), online, min(new_steps / span, 1))
 
     def _mark_usable(self, rows: NDArray[Any]) -> None:
         """An n-step target must not run into rows that the game is still filling. The last entry stays false."""
