@@ -48,3 +48,12 @@ def test_rewards_count_as_sparse_while_they_say_nothing_about_the_state(reward_o
     algorithm, trajectories = collect(reward_of)
     algorithm.update(trajectories, 1024)
     assert algorithm.sparse_rewards == sparse
+
+
+def test_training_continues_from_a_restored_policy():
+    algorithm, trajectories = collect(lambda seen, action: seen[0])
+    earlier = {name: each.clone() for name, each in algorithm.actor.state_dict().items()}
+    algorithm.update(trajectories, 1024)
+    algorithm.load_policy(earlier)
+    for weights in (algorithm.online_actor.state_dict(), algorithm.acting_weights()):
+        torch.testing.assert_close(weights["mean.weight"], earlier["mean.weight"])

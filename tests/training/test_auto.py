@@ -1,6 +1,7 @@
 """`trainer_type: auto`: what it chooses, that the choices last, and that it learns in any units."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,12 +10,14 @@ from ruamel.yaml import YAML
 from safetensors import safe_open
 
 import samesight
-from samesight.algorithms.auto.choices import GameProfile, choose_settings
+from samesight.algorithms.auto.choices import GameProfile, choose_settings, earlier_choices
 from samesight.config.schema import TrainerSettings
 from samesight.engine import Agent
 from samesight.errors import ConfigError
 from samesight.specs import ActionSpec, BehaviorSpec, ObservationSpec
+from samesight.training import checkpointer
 from samesight.training.auto import learning_curve
+from tests.training.toy import Toy
 
 SLOW = GameProfile(BehaviorSpec([ObservationSpec((8,))], ActionSpec(2, ())), 8, 1000, False, True, False)
 AIM = "python:tests.training.test_auto:aim"
@@ -43,6 +46,25 @@ class Aim(Agent):
 def aim(academy, scale: float = 1.0, offset: float = 0.0):
     for _ in range(16):
         academy.add(Aim(scale, offset))
+
+
+def late(academy):
+    """The agents of Aim come 50 steps after each reset."""
+    academy.add(Toy("Early", 0))
+    agents, steps = [], []
+
+    def reset():
+        steps.clear()
+        while agents:
+            academy.remove(agents.pop())
+
+    def step():
+        steps.append(None)
+        if len(steps) == 50:
+            agents.extend(academy.add(Aim(1, 0)) for _ in range(8))
+
+    academy.on_reset(reset)
+    academy.on_step(step)
 
 
 def choose(game=SLOW, **given):
@@ -78,6 +100,8 @@ def stored(result):
         (sensors((4,), (5, 3)), {}, "ppo"),
         (SLOW, {"network_settings": {"memory": {"sequence_length": 2048}}}, "ppo"),
         (SLOW, {"self_play": {}}, "ppo"),
+        (SLOW, {"reward_signals": {"extrinsic": {"strength": -1}}}, "ppo"),
+        (replace(SLOW, steps_per_second=0), {}, "ppo"),
         (SLOW, {"reward_signals": {"extrinsic": {}, "curiosity": {}}}, "ppo"),
         (SLOW, {"behavioral_cloning": {"demo_path": "expert.demo"}}, "ppo"),
     ],
@@ -103,6 +127,18 @@ def test_a_given_key_wins_even_if_it_equals_the_usual_default():
     settings = choose(**given, reward_signals={"extrinsic": {"gamma": 0.5}})
     assert (settings.network_settings.normalize, settings.time_horizon) == (False, 64)
     assert (settings.hyperparameters.batch_size, settings.reward_signals["extrinsic"].gamma) == (1024, 0.5)
+
+
+def test_the_batch_follows_a_given_buffer():
+    assert choose(hyperparameters={"algorithm": "ppo", "buffer_size": 20_480}).hyperparameters.batch_size == 2560
+
+
+def test_a_resume_keeps_the_rnd_signal_that_auto_added_but_not_one_that_the_user_removed():
+    given = TrainerSettings.model_validate({"trainer_type": "auto"})
+    added = choose(replace(SLOW, steps_per_second=9000, has_rewards=False))
+    own = choose(reward_signals={"extrinsic": {}, "rnd": {"strength": 5}})
+    assert "rnd" in earlier_choices(given, added.model_dump(mode="json")).reward_signals
+    assert "rnd" not in earlier_choices(given, own.model_dump(mode="json")).reward_signals
 
 
 def test_asking_for_sac_where_it_cannot_work_is_refused():
@@ -134,6 +170,33 @@ def test_a_resume_keeps_the_choices_that_the_config_no_longer_makes(here):
     before, _ = stored(train("sac", 1200))
     result = train(max_steps=2600, resume=True)
     assert result.steps["Aim"] >= 2600 and stored(result)[0] == before | {"max_steps": 2600}
+
+
+def test_a_resume_is_refused_if_the_config_gained_what_sac_cannot_do(here):
+    train("sac", 700)
+    settings = {"trainer_type": "auto", "max_steps": 1400, "reward_signals": {"extrinsic": {}, "curiosity": {}}}
+    with pytest.raises(ConfigError, match=r"other reward signals.*--initialize-from"):
+        train(config={"default_settings": settings}, resume=True)
+
+
+def test_a_save_by_the_clock_does_not_change_the_run(here, monkeypatch):
+    _, weights = stored(train("sac", 1500))
+    monkeypatch.setattr(checkpointer, "RECOVERY_SECONDS", 0.05)
+    np.testing.assert_array_equal(weights, stored(train("sac", 1500, run_id="saved"))[1])
+
+
+def test_a_new_run_does_not_compare_its_return_with_that_of_the_run_that_it_starts_from(here):
+    def first_return(result):
+        with safe_open(next(result.folder.glob("Aim/Aim-*.safetensors")), "numpy") as file:
+            return file.get_tensor("untrained_return")[1]
+
+    assert first_return(train("ppo", 2500, run_id="old", env_args=["--offset=-5"])) < -19
+    assert first_return(train("ppo", 2500, initialize_from="old")) > 0
+
+
+def test_a_behavior_that_appears_late_is_judged_by_its_own_steps(here, caplog):
+    train(max_steps=300, env="python:tests.training.test_auto:late")
+    assert re.search(r"Aim: auto chose \w+, because the game is \w+ \([1-9]", caplog.text)
 
 
 def test_with_no_config_it_trains_until_the_return_stops_rising(here, caplog, monkeypatch):

@@ -48,3 +48,10 @@ def test_after_a_collapse_the_weights_from_the_peak_are_offered():
 
 def test_while_the_return_rises_the_newest_weights_stay():
     assert follow(lambda step: step / 5000, 30_000)[0].better_than_latest() is None
+
+
+def test_a_harder_lesson_is_compared_with_its_own_start():
+    untrained = torch.zeros(3)
+    follow(lambda step: 3, 10_000, untrained=untrained)
+    curve, _ = follow(lambda step: min((step - 10_000) / 5000, 2), 200_000, untrained=untrained, start=10_000)
+    assert curve.has_plateaued

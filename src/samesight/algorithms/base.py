@@ -139,6 +139,10 @@ class Algorithm(nn.Module):
         """Return the state for the copy of `actor` that plays the game."""
         return self.actor.state_dict()
 
+    def load_policy(self, weights: dict[str, Tensor]) -> None:
+        """Go back to an earlier state of `actor`."""
+        self.actor.load_state_dict(weights)
+
     def rows_to_keep(self) -> Ints:
         """Return the rows of past updates that are still needed."""
         return np.zeros(0, np.int64)

@@ -123,7 +123,7 @@ class Checkpointer:
 
     def _checkpoint(self, path: Path) -> Checkpoint:
         trainer = self._trainer
-        trainer.wait_for_update()
+        trainer.wait_for_weights()
         self._saved_at = time.monotonic()
         metadata, tensors = self._metadata(self._shared()), trainer.algorithm.tensors()
         tensors |= {f"{SAMPLES}{index}": torch.from_numpy(values) for index, values in enumerate(trainer.samples())}

@@ -79,6 +79,8 @@ class Trainer:
         self._unrecorded: tuple[AgentBatch, Decision | None] | None = None
         self._skipped = 0
         self._curve: LearningCurve | None = None
+        if initialized and settings.is_auto:  # The other run's game may have paid other rewards.
+            algorithm.get_buffer("untrained_return").zero_()
         self.in_last_lesson = True
         self.model_step: int | None = None
         """Set if `use_best_weights` went back to the policy of an earlier step."""
@@ -165,6 +167,11 @@ class Trainer:
             self._collector.take()
             self._collector.sweep(self.algorithm.rows_to_keep())
 
+    def wait_for_weights(self) -> None:
+        """Let a running update end. Acting gets its result no sooner, so a save by the clock cannot change a run."""
+        if self._running is not None:
+            self._running.result()
+
     def wait_for_update(self) -> None:
         if self._running is not None:
             running, self._running = self._running, None
@@ -192,7 +199,7 @@ class Trainer:
     def use_best_weights(self) -> None:
         """Before the last save: go back to an earlier policy, if auto's return has clearly fallen since."""
         if self._curve is not None and (best := self._curve.better_than_latest()):
-            self.algorithm.actor.load_state_dict(best.weights)
+            self.algorithm.load_policy(best.weights)
             self.model_step = best.step
             logger.info(
                 "%s: the return has fallen, so the model is the policy of step %d, which earned %.3f.",

@@ -14,7 +14,7 @@ SLOW_GAME = 3000
 UPDATES_PER_SECOND = 330  # About what one core does with SAC's smaller networks.
 STEPS_PER_UPDATE = (1.0, 1.5, 3.0, 6.0, 9.0)
 MAX_SAC_CHOICES = 32  # The critic has a distribution for each.
-EXPLORATION = {"strength": 0.3, "gamma": 0.99, "learning_rate": 1e-3, "network_settings": {"hidden_units": 64}}
+EXPLORATION = {"strength": 0.3, "gamma": 0.99, "learning_rate": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class GameProfile:
     agents: int
     """In all players together."""
     steps_per_second: float
+    """Zero if the behavior made no decision."""
     has_groups: bool
     has_rewards: bool
     """Any reward other than zero came."""
@@ -34,11 +35,12 @@ def choose_settings(
 ) -> tuple[TrainerSettings, list[str]]:
     """Return complete settings, and the main choices in plain words. `earlier` is the network that it starts from."""
     written, reasons = given.model_dump(exclude_none=True), []
-    obstacle = _why_not_sac(given, game)
+    obstacle = _why_not_sac(given, game.spec, game.has_lessons)
     if (algorithm := written["hyperparameters"].get("algorithm")) is None:
         algorithm, reason = _algorithm(game, obstacle)
         reasons.append(f"{algorithm.upper()}, because {reason}")
-        if algorithm != "sac" and not game.has_rewards and set(given.reward_signals) == {"extrinsic"}:
+        unrewarded = game.steps_per_second and not game.has_rewards
+        if algorithm != "sac" and unrewarded and set(given.reward_signals) == {"extrinsic"}:
             written["reward_signals"]["rnd"] = _exploration(game.spec)
             reasons.append("a reward for new observations (rnd), because the first steps earned no reward")
     elif algorithm == "sac" and obstacle:
@@ -60,9 +62,21 @@ def earlier_choices(given: TrainerSettings, earlier: dict[str, Any]) -> TrainerS
     """Complete the settings from those of a checkpoint."""
     chosen = {key: earlier[key] for key in ("hyperparameters", "time_horizon", "threaded", "summary_freq")}
     chosen["network_settings"] = {key: earlier["network_settings"][key] for key in AUTO_NETWORK_KEYS}
-    signals = given.reward_signals.keys() | ({"rnd"} if set(given.reward_signals) == {"extrinsic"} else set())
+    signals, rnd = set(given.reward_signals), earlier["reward_signals"].get("rnd", {})
+    if signals == {"extrinsic"} and EXPLORATION.items() <= rnd.items():  # Auto added it, and the user did not.
+        signals.add("rnd")
     chosen["reward_signals"] = {name: each for name, each in earlier["reward_signals"].items() if name in signals}
     return TrainerSettings.model_validate(_merged(chosen, given.model_dump(exclude_none=True)))
+
+
+def check_resumable(settings: TrainerSettings, spec: BehaviorSpec, has_lessons: bool) -> None:
+    """The config may have gained something that the earlier choice of algorithm cannot do."""
+    assert isinstance(settings.hyperparameters, AutoSettings)
+    if settings.hyperparameters.algorithm == "sac" and (obstacle := _why_not_sac(settings, spec, has_lessons)):
+        raise ConfigError(
+            f"This run was trained with auto's SAC, which cannot continue, because {obstacle}. Undo the change to "
+            "resume. Or keep what it has learned in a new run, with --initialize-from in place of --resume."
+        )
 
 
 def unused_keys(settings: TrainerSettings) -> list[str]:
@@ -79,6 +93,8 @@ def _algorithm(game: GameProfile, obstacle: str | None) -> tuple[str, str]:
         return "poca", "the agents are in groups"
     if obstacle:
         return "ppo", obstacle
+    if not game.steps_per_second:
+        return "ppo", "the behavior made no decision in the trial, so its speed is unknown"
     if game.steps_per_second > SLOW_GAME:
         return "ppo", f"the game is fast ({speed}), and PPO's updates are the cheapest"
     if not game.has_rewards and not game.spec.action_spec.continuous_size:
@@ -86,8 +102,8 @@ def _algorithm(game: GameProfile, obstacle: str | None) -> tuple[str, str]:
     return "sac", f"the game is slow ({speed}), and SAC needs the fewest steps"
 
 
-def _why_not_sac(given: TrainerSettings, game: GameProfile) -> str | None:
-    sensors, actions = game.spec
+def _why_not_sac(given: TrainerSettings, spec: BehaviorSpec, has_lessons: bool) -> str | None:
+    sensors, actions = spec
     obstacles = {
         "the agent sees images": any(each.is_image for each in sensors),
         "the agent has a buffer sensor": any(each.is_buffer for each in sensors),
@@ -95,8 +111,9 @@ def _why_not_sac(given: TrainerSettings, game: GameProfile) -> str | None:
         "the agent has memory": given.network_settings.memory is not None,
         "the agent has many discrete choices": sum(actions.discrete_branches) > MAX_SAC_CHOICES,
         "self-play makes old steps misleading": given.self_play is not None,
-        "lessons make old steps misleading": game.has_lessons,
+        "lessons make old steps misleading": has_lessons,
         "there are other reward signals than the game's": set(given.reward_signals) != {"extrinsic"},
+        "a reward's strength is not above 0": any(each.strength <= 0 for each in given.reward_signals.values()),
         "behavioral cloning is on": given.behavioral_cloning is not None,
     }
     return next((reason for reason, applies in obstacles.items() if applies), None)
@@ -128,9 +145,11 @@ def _on_policy(given: TrainerSettings, game: GameProfile) -> dict[str, Any]:
     if any(each.is_goal for each in sensors) and given.network_settings.goal_conditioning_type == "hyper":
         width = 64  # The hypernetwork grows with the cube of the width.
     buffer_size = max(1024, 16 * game.agents, 32 * sequence)
+    if "buffer_size" in given.hyperparameters.model_fields_set:
+        buffer_size = given.hyperparameters.buffer_size
     return {
         "hyperparameters": {
-            "batch_size": buffer_size // 8,
+            "batch_size": max(buffer_size // 8, sequence),
             "buffer_size": buffer_size,
             "learning_rate": 1e-3,
             "num_epoch": 6,
@@ -141,7 +160,7 @@ def _on_policy(given: TrainerSettings, game: GameProfile) -> dict[str, Any]:
         "network_settings": _network(game.spec, width),
         "time_horizon": max(min(buffer_size // game.agents, 32), sequence),
         "threaded": False,
-        "summary_freq": 5000 * (buffer_size // 1024),
+        "summary_freq": 5000 * max(buffer_size // 1024, 1),
     }
 
 

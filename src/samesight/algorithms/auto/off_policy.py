@@ -154,6 +154,11 @@ class AutoSAC(OffPolicyAlgorithm):
     def acting_weights(self) -> dict[str, Tensor]:
         return self.actor.state_dict() | self._acting
 
+    def load_policy(self, weights: dict[str, Tensor]) -> None:
+        super().load_policy(weights)
+        torch._foreach_copy_(_weights(self.online_actor), _weights(self.actor))
+        self._acting = {}
+
     def load_replay_arrays(self, arrays: dict[str, NDArray[Any]]) -> None:
         super().load_replay_arrays(arrays)
         self._mark_usable(self.replay.contents().rows)

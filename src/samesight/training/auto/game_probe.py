@@ -20,11 +20,13 @@ def probe_game(game: BehaviorHandle, first: Steps, players: int, has_lessons: bo
     batches = [first]
     rates: list[tuple[int, float]] = []  # The decisions and seconds of each exchange.
     answered: dict[int, float] = {}
+    appeared = False  # The reset may have removed agents that come later in an episode.
     while len(rates) < EXCHANGES and time.perf_counter() - began < MAX_SECONDS and not game.halt.is_set():
         for report in pool.poll(0.2):
             own = [steps for name, steps in report.steps.items() if split_team(name)[0] == game.behavior]
             batches += own
-            if report.player in answered:
+            appeared = appeared or any(steps.deciding for steps in own)
+            if appeared and report.player in answered:
                 rates.append((sum(steps.deciding for steps in own), time.perf_counter() - answered[report.player]))
             if not report.gone:
                 actions = {

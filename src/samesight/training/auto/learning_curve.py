@@ -46,7 +46,8 @@ class LearningCurve:
             return
         period = Mean(float(np.mean(self._returns)), float(np.std(self._returns)) / math.sqrt(len(self._returns)))
         self._returns, self._period_start = [], step
-        if not self._untrained[0]:
+        # A new lesson may be harder, and start lower.
+        if not self._untrained[0] or (self._level is None and period.value < self._untrained[1]):
             self._untrained.copy_(self._untrained.new_tensor([1, *period]))
         self._rank(period)
         self._latest = Snapshot(step, period, {name: each.clone() for name, each in actor.state_dict().items()})

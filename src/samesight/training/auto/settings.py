@@ -2,7 +2,7 @@
 
 import logging
 
-from samesight.algorithms.auto.choices import choose_settings, earlier_choices, unused_keys
+from samesight.algorithms.auto.choices import check_resumable, choose_settings, earlier_choices, unused_keys
 from samesight.config.schema import RunOptions, TrainerSettings
 from samesight.errors import ConfigError
 from samesight.mlagents_import.trial import BehaviorHandle
@@ -25,6 +25,8 @@ def complete_settings(
     _check_lessons(name, given, options)
     if metadata and metadata.chosen_settings and (resumed or options.checkpoint_settings.inference):
         settings, reasons = earlier_choices(given, metadata.chosen_settings), ["the same settings as before"]
+        if not options.checkpoint_settings.inference:
+            check_resumable(settings, game.pool.specs[game.qualified_name], has_lessons(options))
     else:
         profile = probe_game(game, first, options.env_settings.num_envs, has_lessons(options))
         settings, reasons = choose_settings(given, profile, metadata.network_settings if metadata else None)
