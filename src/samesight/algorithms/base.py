@@ -175,7 +175,8 @@ class Algorithm(nn.Module):
         """Move the networks to their device, and make their optimizers."""
         self.sampler.continue_initialization()
         self.to(self.device)
-        max_rows = DENSE_ROWS if self.actor.is_dense and self.device.type == "cpu" else sys.maxsize
+        is_dense = self.actor.is_dense and not self.uses_groups  # A group's critic uses attention.
+        max_rows = DENSE_ROWS if is_dense and self.device.type == "cpu" else sys.maxsize
         self.pool = MicroBatchPool(self._workers(), self.device, values_per_row(self.actor), max_rows)
         self.optimizers = self._make_optimizers()
         self.optimizer = self.optimizers["main"]
