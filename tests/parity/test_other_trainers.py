@@ -176,6 +176,14 @@ def test_a_moment_of_png_recording_clears_neither_a_scrambled_nor_a_wrongly_repa
     assert check(models["true repaired"], demo, trained_with="3.0.0").verdict == "unknown"
 
 
+def test_a_chance_hint_in_a_moment_of_recording_does_not_clear_a_wrongly_repaired_model(models, tmp_path, monkeypatch):
+    demo = tmp_path / "play.demo"
+    played_return(models["true"], *BUILDS["png"], "--episodes", 1, "--record", demo)
+    monkeypatch.setattr("samesight.parity.channel_order._hint", lambda *_: 1)  # Sampled actions rarely give it.
+
+    assert check(models["true repaired"], demo, trained_with="3.0.0").verdict == "unknown"
+
+
 def test_the_printed_commands_for_two_inputs_end_in_one_file_with_both_fixes(tmp_path):
     model = saved(linear_policy([(3, 4, 5), (2, 6, 4)]), tmp_path / "m.onnx")
 

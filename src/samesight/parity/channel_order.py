@@ -140,13 +140,14 @@ def _conditions(case: Evidence, *, format_told: bool) -> tuple[str, ...]:
 
 def _sent_as_png(case: Evidence, seen: tuple[str, ...], repaired: int, hint: int | None) -> _Answer:
     """PNG today speaks for PNG in training, but people also turn it on when they learn of the fault."""
-    if repaired and case.trained_with.scrambles and hint == repaired:
+    too_short = case.recording is not None and case.recording.decisions < _MIN_PICTURES
+    if repaired and case.trained_with.scrambles and hint == repaired and not too_short:
         sent = "Its package scrambled uncompressed images, and its network responds as if this was one in training."
         return _Answer(1, (sent, *seen))
     if repaired:
         reason = "Its fix is right only if the sensor's Compression was None in training."
         return _Answer(None, (*seen, reason), (case.how_to_play(),))
-    if case.build is None and case.recording and case.recording.decisions < _MIN_PICTURES:
+    if case.build is None and too_short:
         reason = "The recording is too short to show a sign that the sensor was uncompressed in training."
         return _Answer(None, (*seen, reason), (case.how_to_record(), case.how_to_play()))
     return _Answer(0, seen, ("This holds if the sensor's Compression was PNG in training too.",))
