@@ -129,13 +129,14 @@ def test_training_scores_padded_pieces_as_acting_scored_their_steps():
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "poca", "sac"])
-def test_working_in_chunks_changes_no_weight(trainer):
+def test_micro_batches_change_no_weight(trainer):
     spec, results = BehaviorSpec([ObservationSpec((1,))], ActionSpec(0, (3,))), []
     for micro_batch_size in (1000, 5):
         stream = Stream(
             spec, trainer_type=trainer, time_horizon=8, hyperparameters={"batch_size": 16, "buffer_size": 16}
         )
-        stream.algorithm.micro_batch_size, before = micro_batch_size, stream.algorithm.actor.logits.weight.clone()
+        stream.algorithm.pool.size, stream.algorithm.pool.fit = micro_batch_size, lambda row_values: None
+        before = stream.algorithm.actor.logits.weight.clone()
         for step in range(17):
             stream.send(record(0, step / 9, reward=step % 3, group=1), record(1, -step / 9, group=1))
         stream.algorithm.update(stream.collector.take(), 0)
