@@ -1,5 +1,6 @@
 """Play a few random steps, to learn what `trainer_type: auto` needs to know of a game."""
 
+import math
 import time
 
 import numpy as np
@@ -14,15 +15,18 @@ MAX_SECONDS = 5.0  # A very slow game, or one whose agents seldom decide, is jud
 
 def probe_game(game: BehaviorHandle, first: Steps, players: int, has_lessons: bool) -> GameProfile:
     """The game must be reset afterwards. It is reset first too, as an earlier trial may have left it waiting."""
-    pool, random, began = game.pool, np.random.default_rng(0), time.perf_counter()
+    pool, random, deadline = game.pool, np.random.default_rng(0), math.inf
     game.played = True
     pool.reset()
     batches = [first]
     rates: list[tuple[int, float]] = []  # The decisions and seconds of each exchange.
     answered: dict[int, float] = {}
     appeared = False  # The reset may have removed agents that come later in an episode.
-    while len(rates) < EXCHANGES and time.perf_counter() - began < MAX_SECONDS and not game.halt.is_set():
+    while len(rates) < EXCHANGES and not game.halt.is_set():
+        if time.perf_counter() > deadline and (not appeared or any(decisions for decisions, _ in rates)):
+            break
         for report in pool.poll(0.2):
+            deadline = min(deadline, time.perf_counter() + MAX_SECONDS)  # The reset may load a scene for longer.
             own = [steps for name, steps in report.steps.items() if split_team(name)[0] == game.behavior]
             batches += own
             appeared = appeared or any(steps.deciding for steps in own)
