@@ -27,6 +27,7 @@ def collect(reward_of):
 @pytest.mark.parametrize(("step", "share"), [(1024, 1), (1_000_000, 0.5)])
 def test_the_exported_policy_averages_over_more_steps_as_the_run_grows(step, share):
     algorithm, trajectories = collect(lambda seen, action: seen[0])
+    algorithm.replay.steps_seen = step - 1024
     before = algorithm.actor.mean.weight.detach().clone()
     algorithm.update(trajectories, step)
     learned = algorithm.online_actor.mean.weight.detach()
@@ -48,6 +49,17 @@ def test_rewards_count_as_sparse_while_they_say_nothing_about_the_state(reward_o
     algorithm, trajectories = collect(reward_of)
     algorithm.update(trajectories, 1024)
     assert algorithm.sparse_rewards == sparse
+
+
+@pytest.mark.parametrize(
+    ("lost", "stored", "learns"), [(40_000, 0, False), (40_000, 4000, True), (1500, 0, False), (1000, 0, True)]
+)
+def test_a_resume_first_replaces_the_lost_steps_up_to_a_limit(lost, stored, learns):
+    algorithm, trajectories = collect(lambda seen, action: seen[0])
+    algorithm.replay.steps_seen = stored
+    before = algorithm.actor.mean.weight.detach().clone()
+    algorithm.update(trajectories, lost + stored + 1024)
+    assert torch.equal(algorithm.actor.mean.weight, before) != learns
 
 
 def test_training_continues_from_a_restored_policy():

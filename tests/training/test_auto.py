@@ -2,21 +2,24 @@
 
 import json
 import re
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from ruamel.yaml import YAML
 from safetensors import safe_open
 
 import samesight
+from samesight.algorithms.auto import off_policy
 from samesight.algorithms.auto.choices import GameProfile, choose_settings, earlier_choices
 from samesight.config.schema import TrainerSettings
 from samesight.engine import Agent
 from samesight.errors import ConfigError
 from samesight.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from samesight.training import checkpointer
-from samesight.training.auto import learning_curve
+from samesight.training.auto import game_probe, learning_curve
 from tests.training.toy import Toy
 
 SLOW = GameProfile(BehaviorSpec([ObservationSpec((8,))], ActionSpec(2, ())), 8, 1000, False, True, False)
@@ -65,6 +68,11 @@ def late(academy):
 
     academy.on_reset(reset)
     academy.on_step(step)
+
+
+def slow_to_reset(academy):
+    aim(academy)
+    academy.on_reset(lambda: time.sleep(0.2))
 
 
 def choose(game=SLOW, **given):
@@ -166,10 +174,11 @@ def test_a_rerun_from_the_written_configuration_repeats_the_run(here, algorithm)
     np.testing.assert_array_equal(weights, same_weights)
 
 
-def test_a_resume_keeps_the_choices_that_the_config_no_longer_makes(here):
+def test_a_resume_keeps_the_choices_that_the_config_no_longer_makes(here, caplog):
     before, _ = stored(train("sac", 1200))
     result = train(max_steps=2600, resume=True)
     assert result.steps["Aim"] >= 2600 and stored(result)[0] == before | {"max_steps": 2600}
+    assert "It fills up again for up to 5,000 steps" in caplog.text
 
 
 def test_a_resume_is_refused_if_the_config_gained_what_sac_cannot_do(here):
@@ -197,6 +206,37 @@ def test_a_new_run_does_not_compare_its_return_with_that_of_the_run_that_it_star
 def test_a_behavior_that_appears_late_is_judged_by_its_own_steps(here, caplog):
     train(max_steps=300, env="python:tests.training.test_auto:late")
     assert re.search(r"Aim: auto chose \w+, because the game is \w+ \([1-9]", caplog.text)
+
+
+@pytest.mark.parametrize("seconds", [0.1, 0], ids=["the reset takes longer", "a step takes longer too"])
+def test_a_game_that_is_slower_than_the_trial_is_still_timed(here, caplog, monkeypatch, seconds):
+    monkeypatch.setattr(game_probe, "MAX_SECONDS", seconds)
+    train(max_steps=100, env="python:tests.training.test_auto:slow_to_reset")
+    assert re.search(r"Aim: auto chose \w+, because the game is \w+ \([1-9]", caplog.text)
+
+
+def test_sac_plays_and_ranks_the_short_average_and_restores_the_policy_that_learns(here, monkeypatch):
+    trainers, offered, export = [], [], checkpointer.Checkpointer._export_or_warn
+
+    def record(self, actor, metadata):
+        trainers.append(self._trainer)
+        offered.append(actor)
+        return export(self, actor, metadata)
+
+    monkeypatch.setattr(checkpointer.Checkpointer, "_export_or_warn", record)
+    monkeypatch.setattr(off_policy, "EXPORTED_SHARE", 1)
+    train("sac", 3000)
+    trainer, algorithm = trainers[0], trainers[0].algorithm
+    *levels, last = offered
+    assert levels and all(each is trainer.acting_actor for each in levels) and last is algorithm.actor
+    played = trainer.acting_actor.state_dict()
+    assert torch.equal(played["mean.weight"], algorithm.acting_weights()["mean.weight"])
+    assert not torch.equal(played["mean.weight"], algorithm.actor.mean.weight)
+
+    best = learning_curve.Snapshot(1, learning_curve.Mean(1, 0), played)
+    monkeypatch.setattr(learning_curve.LearningCurve, "better_than_latest", lambda self: best)
+    trainer.use_best_weights()
+    assert torch.equal(played["mean.weight"], algorithm.online_actor.mean.weight)
 
 
 def test_with_no_config_it_trains_until_the_return_stops_rising(here, caplog, monkeypatch):

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from samesight.algorithms.auto.off_policy import REFILL_STEPS
 from samesight.algorithms.base import Algorithm
 from samesight.errors import CheckpointError
 from samesight.results.checkpoint import read_arrays, write_arrays
@@ -22,7 +23,8 @@ def load_replay(algorithm: Algorithm, folder: Path) -> None:
     """A run can go on without its buffer, so a file that cannot be read is only a warning."""
     if algorithm.on_policy:
         return
-    path, refill = folder / FILE_NAME, "It fills up again for buffer_init_steps before learning goes on."
+    steps = f"up to {REFILL_STEPS:,} steps" if algorithm.settings.is_auto else "buffer_init_steps"
+    path, refill = folder / FILE_NAME, f"It fills up again for {steps} before learning goes on."
     if not path.exists():
         logger.info("The replay buffer was not saved (see save_replay_buffer). %s", refill)
         return

@@ -44,6 +44,7 @@ DISCRETE_WEIGHT = 0.01  # Beside the loss of the continuous actions.
 STEPS_PER_ROUND = 128  # The game plays this many steps while the steps before them are learned from.
 SAMPLED_BATCHES = 64
 LEARNING_STARTS = 512
+REFILL_STEPS = 5000  # After a resume with no buffer. On only a few steps of good play, a trained policy can collapse.
 # Half of the agents act at random until this many episodes have ended, but for no more than this many steps.
 RANDOM_EPISODES, RANDOM_STEPS = 8, 10_000
 FIRST_ALPHA, ALPHA_RATE, LOG_ALPHA_RANGE = 0.01, 0.01, (-12.0, 0.0)
@@ -129,7 +130,8 @@ class AutoSAC(OffPolicyAlgorithm):
         self._add_to_replay(trajectories.cut(1))
         self._mark_usable(rows)
         self._episodes += int((self.buffer.ending[trajectories.last_rows] != RUNNING).sum())
-        if self.replay.steps_seen < LEARNING_STARTS:
+        lost_steps = step - self.replay.steps_seen
+        if self.replay.steps_seen < max(LEARNING_STARTS, min(lost_steps, REFILL_STEPS)):
             return
         if not self._updates:
             self.sparse_rewards = self._only_actions_are_rewarded()
